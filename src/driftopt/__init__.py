@@ -1,0 +1,1 @@
+"""Global minimization by Langevin dynamics."""
