@@ -1,0 +1,54 @@
+"""Built-in landscapes with known optima.
+
+>>> from driftopt import problems
+>>> cluster = problems.get("lennard-jones:13")
+>>> cluster.dimension, cluster.optimum
+(39, -44.326801)
+
+To search one, call `driftopt.minimize(cluster.fun, **cluster.region, target=cluster.target)`.
+"""
+
+from driftopt.problems._catalog import FAMILIES, get
+from driftopt.problems._classic import ackley, griewank, levy, rastrigin, schwefel, styblinski_tang
+from driftopt.problems._clusters import lennard_jones, thomson
+from driftopt.problems._fits import (
+    fm_sound,
+    phase_retrieval,
+    sensor_network,
+    sinusoids,
+    teacher_network,
+)
+from driftopt.problems._problem import Problem
+from driftopt.problems._wells import (
+    absolute_value,
+    curved_valley,
+    double_well,
+    quadratic,
+    straight_valley,
+    tilted_well,
+)
+
+__all__ = [
+    "FAMILIES",
+    "Problem",
+    "absolute_value",
+    "ackley",
+    "curved_valley",
+    "double_well",
+    "fm_sound",
+    "get",
+    "griewank",
+    "lennard_jones",
+    "levy",
+    "phase_retrieval",
+    "quadratic",
+    "rastrigin",
+    "schwefel",
+    "sensor_network",
+    "sinusoids",
+    "straight_valley",
+    "styblinski_tang",
+    "teacher_network",
+    "thomson",
+    "tilted_well",
+]

@@ -1,0 +1,53 @@
+"""The built-in problems by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+
+from driftopt.problems import _classic, _clusters, _fits, _wells
+from driftopt.problems._problem import Problem
+
+#: Each family's factory under its command-line name. A factory's first argument, if it has any,
+#: is the size, and the first line of its docstring is a summary fit for a listing.
+FAMILIES: Mapping[str, Callable[..., Problem]] = MappingProxyType(
+    {
+        "lennard-jones": _clusters.lennard_jones,
+        "thomson": _clusters.thomson,
+        "rastrigin": _classic.rastrigin,
+        "ackley": _classic.ackley,
+        "griewank": _classic.griewank,
+        "levy": _classic.levy,
+        "styblinski-tang": _classic.styblinski_tang,
+        "schwefel": _classic.schwefel,
+        "phase-retrieval": _fits.phase_retrieval,
+        "fm-sound": _fits.fm_sound,
+        "sinusoids": _fits.sinusoids,
+        "teacher-network": _fits.teacher_network,
+        "sensor-network": _fits.sensor_network,
+        "quadratic": _wells.quadratic,
+        "absolute-value": _wells.absolute_value,
+        "double-well": _wells.double_well,
+        "tilted-well": _wells.tilted_well,
+        "straight-valley": _wells.straight_valley,
+        "curved-valley": _wells.curved_valley,
+    }
+)
+
+
+def get(name: str) -> Problem:
+    """Build the problem called `family` or `family:size`, such as `"lennard-jones:26"`.
+
+    Raises:
+        ValueError: If there is no such family, or the family has no such size.
+    """
+    family, colon, size = name.partition(":")
+    if family not in FAMILIES:
+        raise ValueError(f"Unknown problem family {family!r}. Choose from {', '.join(FAMILIES)}.")
+    factory = FAMILIES[family]
+    if not colon:
+        return factory()
+    if not inspect.signature(factory).parameters:
+        raise ValueError(f"{family} has only one size: write {family!r}, not {name!r}.")
+    if not size.isdecimal():
+        raise ValueError(f"The size in {name!r} must be a whole number, as in {factory().name!r}.")
+    return factory(int(size))

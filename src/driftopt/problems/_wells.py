@@ -1,0 +1,113 @@
+"""Small wells with minimum zero, whose hitting times and Poincaré constants can be computed."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from driftopt.problems._problem import Problem, check_size, cube
+
+_NON_NEGATIVE = "exact: non-negative, and zero at the minimizer"
+_TOLERANCE = 1e-6
+
+
+def quadratic(dimension: int = 1) -> Problem:
+    """The bowl |w|^2 / 2, on which Langevin dynamics is the Ornstein-Uhlenbeck process."""
+    check_size("dimension", dimension)
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.sum(w**2) / 2
+
+    return Problem(
+        name=f"quadratic:{dimension}",
+        fun=fun,
+        **cube(5, dimension),
+        source=_NON_NEGATIVE,
+        tolerance=_TOLERANCE,
+        minimizer=np.zeros(dimension),
+    )
+
+
+def absolute_value(dimension: int = 1) -> Problem:
+    """The sum of |w|: Lipschitz, with a kink at the minimum."""
+    check_size("dimension", dimension)
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.sum(jnp.abs(w))
+
+    return Problem(
+        name=f"absolute-value:{dimension}",
+        fun=fun,
+        **cube(20, dimension),
+        source=_NON_NEGATIVE,
+        tolerance=_TOLERANCE,
+        minimizer=np.zeros(dimension),
+    )
+
+
+def double_well(dimension: int = 1) -> Problem:
+    """The sum of (w^2 - 1)^2: equal wells at -1 and 1, behind barriers of height one."""
+    check_size("dimension", dimension)
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.sum((w**2 - 1) ** 2)
+
+    return Problem(
+        name=f"double-well:{dimension}",
+        fun=fun,
+        **cube(3, dimension),
+        source=_NON_NEGATIVE,
+        tolerance=_TOLERANCE,
+        minimizer=np.ones(dimension),
+    )
+
+
+def tilted_well(dimension: int = 1) -> Problem:
+    """The double well plus 0.3 w, which makes the right-hand well a trap."""
+    check_size("dimension", dimension)
+    well = np.polynomial.Polynomial([1, 0.3, -2, 0, 1])
+    bottom = well.deriv().roots().min()
+    depth = float(well(bottom))
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.sum((w**2 - 1) ** 2 + 0.3 * w - depth)
+
+    return Problem(
+        name=f"tilted-well:{dimension}",
+        fun=fun,
+        **cube(3, dimension),
+        source="exact: each well is lowered by its least value",
+        tolerance=_TOLERANCE,
+        minimizer=np.full(dimension, bottom),
+    )
+
+
+def straight_valley() -> Problem:
+    """Two wells in the plane, joined by a straight valley: (x^2 - 1)^2 + y^2 / 2."""
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.square(w[0] ** 2 - 1) + w[1] ** 2 / 2
+
+    return Problem(
+        name="straight-valley",
+        fun=fun,
+        **cube(4, 2),
+        source=_NON_NEGATIVE,
+        tolerance=_TOLERANCE,
+        minimizer=np.array([1.0, 0.0]),
+    )
+
+
+def curved_valley() -> Problem:
+    """Two wells in the plane, joined by a parabolic valley: (x^2 - 1)^2 + (y - x^2 / 2)^2."""
+
+    def fun(w: jax.Array) -> jax.Array:
+        return jnp.square(w[0] ** 2 - 1) + jnp.square(w[1] - w[0] ** 2 / 2)
+
+    return Problem(
+        name="curved-valley",
+        fun=fun,
+        **cube(4, 2),
+        source=_NON_NEGATIVE,
+        tolerance=_TOLERANCE,
+        minimizer=np.array([1.0, 0.5]),
+    )
