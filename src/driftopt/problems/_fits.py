@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import NDArray
 
-from driftopt.problems._problem import Problem, check_size, cube
+from driftopt.problems._problem import Problem, Vector, check_size, cube
 
 _PLANTED = "exact: a sum of squares that vanishes at the planted parameters"
 
@@ -113,10 +114,9 @@ def sensor_network(sensors: int = 60, seed: int = 0) -> Problem:
     while True:
         positions = rng.uniform(size=(sensors, 2))
         distances = np.linalg.norm(positions[:, None] - positions, axis=-1)
-        neighbours = np.sum(distances < reach, axis=1) - 1
-        if neighbours.min() >= 3:  # Fewer distances cannot fix a point in the plane.
+        first, second = np.nonzero(np.triu(distances < reach, k=1))
+        if _is_rigid(positions, first, second):
             break
-    first, second = np.nonzero(np.triu(distances < reach, k=1))
     measured = distances[first, second] ** 2
 
     def fun(w: jax.Array) -> jax.Array:
@@ -134,3 +134,13 @@ def sensor_network(sensors: int = 60, seed: int = 0) -> Problem:
         tolerance=1e-7,
         minimizer=positions.ravel(),
     )
+
+
+def _is_rigid(positions: Vector, first: NDArray[np.intp], second: NDArray[np.intp]) -> bool:
+    """Whether every small motion, shifts and turns apart, changes the length of some link."""
+    links = np.arange(first.size)
+    stretch = np.zeros((links.size, *positions.shape))
+    stretch[links, first] = positions[first] - positions[second]
+    stretch[links, second] = -stretch[links, first]
+    stretch = stretch.reshape(links.size, positions.size)
+    return bool(np.linalg.matrix_rank(stretch) == positions.size - 3)
