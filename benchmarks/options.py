@@ -11,6 +11,31 @@ def parser(description):
     )
 
 
+def count(text):
+    """An argument type for seeds, budgets and sizes."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def add_sections(parser, sections):
+    # Before Python 3.12, `choices` rejects an empty list of positional arguments.
+    def section(name):
+        if name not in sections:
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(sections)}, not {name}")
+        return name
+
+    parser.add_argument(
+        "sections", nargs="*", type=section, default=list(sections), help="by default, all"
+    )
+
+
+def print_sections(sections, args):
+    """Run the chosen sections, each of which returns paragraphs, and print each as it ends."""
+    for name in args.sections:
+        print(f"## {name}", *sections[name](args), sep="\n\n", end="\n\n", flush=True)
+
+
 def add_solver_options(parser, solvers=SOLVERS):
     names = {"choices": solvers, "metavar": "SOLVER"}
     parser.add_argument(

@@ -18,39 +18,39 @@ from benchmarks.meter import Finished
 UNLIMITED = 10**9
 
 
-def search(peer, meter, problem, seed):
+def search(peer, meter, task, seed):
     """Run a peer, restarting it whenever it stops early, until the meter is finished."""
     rng = np.random.default_rng([seed, 1])  # Not the stream that drew the problem's instance.
+    descent = _descent(meter, task)
     with contextlib.suppress(Finished), warnings.catch_warnings(action="ignore"):
         for restart in itertools.count():
-            PEERS[peer](meter, problem, rng, restart)
+            PEERS[peer](meter, task.problem, descent, rng, restart)
 
 
-def lbfgsb(meter, problem, rng, restart):
-    descent = _descent(meter, problem)
+def lbfgsb(meter, problem, descent, rng, restart):
     descent(None, rng.uniform(problem.lower, problem.upper))
 
 
-def basinhopping(meter, problem, rng, restart):
+def basinhopping(meter, problem, descent, rng, restart):
     optimize.basinhopping(
         meter.value,
         rng.uniform(problem.lower, problem.upper),
         niter=UNLIMITED,
-        minimizer_kwargs={"method": _descent(meter, problem)},
+        minimizer_kwargs={"method": descent},
         rng=rng,
     )
 
 
-def dual_annealing(meter, problem, rng, restart):
+def dual_annealing(meter, problem, descent, rng, restart):
     optimize.dual_annealing(
         meter.value,
         optimize.Bounds(problem.lower, problem.upper),
-        minimizer_kwargs={"method": _descent(meter, problem)},
+        minimizer_kwargs={"method": descent},
         rng=rng,
     )
 
 
-def differential_evolution(meter, problem, rng, restart):
+def differential_evolution(meter, problem, descent, rng, restart):
     batched = meter.objective.batch is not None
     result = optimize.differential_evolution(
         (lambda columns: meter.values(columns.T)) if batched else meter.value,
@@ -60,11 +60,10 @@ def differential_evolution(meter, problem, rng, restart):
         polish=False,  # SciPy's own polish would not use the gradient.
         rng=rng,
     )
-    descent = _descent(meter, problem)
     descent(None, result.x)
 
 
-def cma_es(meter, problem, rng, restart):
+def cma_es(meter, problem, descent, rng, restart):
     # The search runs in the unit cube, so that one step size suits sides of any length.
     options = {
         "bounds": [0, 1] if problem.bounded else [None, None],
@@ -80,8 +79,9 @@ def cma_es(meter, problem, rng, restart):
         strategy.tell(population, meter.values(points).tolist())
 
 
-def _descent(meter, problem):
+def _descent(meter, task):
     """Return L-BFGS-B on the metered objective, in the form of a custom method for SciPy."""
+    problem = task.problem
     exact = meter.objective.value_and_grad is not None
     bounds = optimize.Bounds(problem.lower, problem.upper) if problem.bounded else None
     # SciPy's stopping rule, tightened where it would give up just short of the target.
@@ -94,7 +94,7 @@ def _descent(meter, problem):
             jac=exact,
             method="L-BFGS-B",
             bounds=bounds,
-            options={"ftol": ftol},
+            options={"ftol": ftol / task.strictness, "gtol": 1e-5 / task.strictness},
         )
 
     return descend

@@ -6,6 +6,7 @@ unlike wall time it does not grow when the machine is busy.
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import driftopt
@@ -21,11 +22,19 @@ SOLVERS = (DRIFTOPT, *peers.PEERS)
 
 @dataclass(frozen=True)
 class Task:
-    """A problem with a budget. Unless `compiled`, its function is Python with no gradient."""
+    """A problem with a budget.
+
+    Unless `compiled`, its function is plain Python, with no gradient but `value_and_grad`.
+    Without `warm_up` driftopt's first run is not repeated, and its seconds include any compiling.
+    `strictness` divides the tolerances of the peers' local search.
+    """
 
     problem: Problem
     budget: int
     compiled: bool = True
+    value_and_grad: Callable | None = None
+    warm_up: bool = True
+    strictness: float = 1.0
 
     @property
     def name(self):
@@ -50,6 +59,11 @@ def runs(solver, task, seeds):
     return _peer_runs(solver, task, seeds)
 
 
+def load_engine():
+    """Return `driftopt.minimize`, which loads on first use, so that no clock sees an import."""
+    return driftopt.minimize
+
+
 def timed(function, *args, **keywords):
     """Return the result of a call, and the seconds it took."""
     start = time.process_time()
@@ -59,26 +73,30 @@ def timed(function, *args, **keywords):
 
 def _driftopt_runs(task, seeds):
     problem = task.problem
-    minimize = driftopt.minimize  # Loads the engine, so that no clock sees an import.
+    minimize = load_engine()
     settings = {"target": problem.target, "max_evals": task.budget, "progress": False}
-    startup = None
+    settings |= problem.region
+    if task.value_and_grad:
+        settings["jac"] = True
+    fun = task.value_and_grad or problem.fun
+    startup = None if task.warm_up else 0.0
     for seed in seeds:
-        result, seconds = timed(minimize, problem.fun, **problem.region, **settings, rng=seed)
+        result, seconds = timed(minimize, fun, **settings, rng=seed)
         if startup is None:  # That call was cold: repeat it, and the difference is the start-up.
             cold = seconds
-            result, seconds = timed(minimize, problem.fun, **problem.region, **settings, rng=seed)
+            result, seconds = timed(minimize, fun, **settings, rng=seed)
             startup = max(cold - seconds, 0.0)
         yield _run(DRIFTOPT, task, seed, result.fun, result.nfev, seconds, startup)
 
 
 def _peer_runs(peer, task, seeds):
     problem = task.problem
-    objective = (Compiled if task.compiled else Plain)(problem.fun)
+    objective = Compiled(problem.fun) if task.compiled else Plain(problem.fun, task.value_and_grad)
     startup = None
     for seed in seeds:
         meter = Meter(objective, problem.target, task.budget)
         compiled_before = objective.compile_seconds
-        _, seconds = timed(peers.search, peer, meter, problem, seed)
+        _, seconds = timed(peers.search, peer, meter, task, seed)
         seconds -= objective.compile_seconds - compiled_before
         if startup is None:
             startup = objective.compile_seconds

@@ -97,7 +97,7 @@ def _parse():
         help="tuned, untuned, or problems of those modules such as lennard-jones:26",
     )
     parser.add_argument("--skip", nargs="+", default=[], metavar="NAME", help="problems to omit")
-    parser.add_argument("--seeds", type=int, help="how many seeds to run")
+    parser.add_argument("--seeds", type=options.count, help="how many seeds to run")
     options.add_solver_options(parser)
     parser.add_argument("--output", type=Path, default=DIRECTORY, help="folder for the report")
     return parser.parse_args()

@@ -26,6 +26,12 @@ def figure(number):
     return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:.3g}"
 
 
+def share(flags):
+    """How many are true, out of how many."""
+    flags = list(flags)
+    return f"{sum(map(bool, flags))}/{len(flags)}"
+
+
 def all_solvers(table):
     """Each solver on each problem: expected evaluations, expected warm seconds and hits."""
     solvers = _present(table)
@@ -35,17 +41,18 @@ def all_solvers(table):
     return markdown(["Problem", *solvers], rows)
 
 
-def summary(table):
+def summary(table, costs=COSTS):
     """What each solver solves, and its cost over driftopt's as a geometric mean."""
     rows = []
     for solver in _present(table):
         entries = [row[solver] for row in table.values() if solver in row]
-        problems = f"{sum(scores.hits(runs) > 0 for runs in entries)}/{len(entries)}"
+        problems = share(map(scores.hits, entries))
         runs = [run for entry in entries for run in entry]
-        rows.append([solver, problems, _hits(runs), *_ratios(table, solver)])
-    rows.append(["best peer for each problem", ABSENT, ABSENT, *_ratios(table, None)])
-    header = ["Solver", "Problems solved", "Runs that hit", *(f"{name} ratio" for name in COSTS)]
-    return markdown(header, rows)
+        seconds = figure(sum(run.seconds for run in runs))
+        rows.append([solver, problems, _hits(runs), seconds, *_ratios(table, costs, solver)])
+    rows.append(["best peer for each problem", *[ABSENT] * 3, *_ratios(table, costs, None)])
+    totals = ["Problems solved", "Runs that hit", "Total seconds"]
+    return markdown(["Solver", *totals, *(f"{name} ratio" for name in costs)], rows)
 
 
 def against_best(table, cost):
@@ -65,12 +72,12 @@ def _present(table):
     return [solver for solver in SOLVERS if any(solver in row for row in table.values())]
 
 
-def _ratios(table, peer):
-    return [figure(scores.mean_advantage(table, cost, peer)) for cost in COSTS.values()]
+def _ratios(table, costs, peer):
+    return [figure(scores.mean_advantage(table, cost, peer)) for cost in costs.values()]
 
 
 def _hits(runs):
-    return f"{scores.hits(runs)}/{len(runs)}"
+    return share(run.hit for run in runs)
 
 
 def _cell(runs):

@@ -16,7 +16,9 @@ from driftopt.problems import Problem
 
 def tasks():
     families = (predator_prey, thin_film, spectrum, crystal, xy_magnet, disc_packing, strassen)
-    return [Task(family(), BUDGET) for family in families]
+    # On these the peers' local search would otherwise stop in the right basin, short of the target.
+    strictness = {thin_film: 100, spectrum: 100}
+    return [Task(family(), BUDGET, strictness=strictness.get(family, 1)) for family in families]
 
 
 def predator_prey():
