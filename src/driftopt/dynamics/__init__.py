@@ -1,0 +1,1 @@
+"""The noise stream and the Langevin update, each written once."""

@@ -1,0 +1,1 @@
+"""The user's function, as values and gradients over flat vectors."""

@@ -1,0 +1,76 @@
+"""The user's callable: how to call it, and how to read what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from driftopt.objective.layout import Layout
+
+
+@dataclass(frozen=True)
+class Function:
+    """The objective with its calling convention."""
+
+    fun: Callable[..., Any]
+    layout: Layout
+    args: tuple[Any, ...] = ()
+    jac: Callable[..., Any] | bool = False
+    vectorized: bool = False
+    x64: bool = True  # JAX's 64-bit mode during a call.
+    narrow: bool = False  # It must get the dtypes of x0, and not float64.
+    needs_jax_arrays: bool = False
+
+    def argument(self, x: Any) -> Any:
+        """What to pass for the point `x`, or if vectorized for the points in its rows."""
+        if not self.narrow and not self.vectorized and not self.needs_jax_arrays:
+            return self.layout.unflatten(x)
+        tree = self.layout.unflatten(x, narrow=self.narrow)
+        if self.vectorized:  # SciPy's convention puts points along the last axis.
+            tree = _map_arrays(lambda a: a.transpose(*range(1, a.ndim), 0), tree)
+        return _map_arrays(jnp.asarray, tree) if self.needs_jax_arrays else tree
+
+    def split(self, returned: Any) -> tuple[Any, Any]:
+        """The value that `fun` returned, and with `jac=True` the gradient beside it."""
+        if self.jac is not True:
+            return returned, None
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise TypeError(
+                f"With jac=True the objective must return (value, gradient), not {returned!r}."
+            )
+        return returned[0], returned[1]
+
+    def flat_gradient(self, gradient: Any, xp: Any = np) -> Any:
+        """The gradient that the user returned, flat, or if vectorized as one row per point."""
+        if gradient is None:
+            raise TypeError("The gradient came back as None; is a return statement missing?")
+        if self.vectorized:
+            gradient = _map_arrays(lambda a: xp.moveaxis(a, -1, 0), gradient)
+        return self.layout.flatten(gradient, "The gradient", batch=self.vectorized, xp=xp)
+
+
+def read_values(returned: Any, count: int, xp: Any = np) -> Any:
+    """What the objective returned, as a vector of `count` real numbers."""
+    if returned is None:
+        raise TypeError("The objective returned None; is a return statement missing?")
+    if isinstance(returned, tuple) and len(returned) == 2 != count:
+        raise TypeError("The objective returned a pair; for (value, gradient), pass jac=True.")
+    values = xp.asarray(returned)
+    if not (jnp.issubdtype(values.dtype, jnp.floating) or values.dtype.kind in "iub"):
+        hint = "; return its real part or its abs" if values.dtype.kind == "c" else ""
+        raise TypeError(f"The objective returned {returned!r}, which is not a real number{hint}.")
+    if values.size != count:
+        raise ValueError(
+            f"The objective returned an array of shape {values.shape}, and not one number for each "
+            "point. Residuals are a least_squares problem: return their sum of squares."
+        )
+    return values.reshape(count)
+
+
+def _map_arrays(change: Callable[[Any], Any], tree: Any) -> Any:
+    return jax.tree.map(
+        lambda leaf: change(leaf) if isinstance(leaf, np.ndarray | jax.Array) else leaf, tree
+    )

@@ -1,0 +1,93 @@
+"""The account of a run: what its evaluations cost, and the best that they found."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+
+class Halt(Exception):
+    """No more evaluations are due. The ledger tells why."""
+
+
+class Ledger:
+    """Every evaluation passes through here, so budgets hold and the best point is never lost."""
+
+    def __init__(self, max_evals: int, max_time: float = math.inf, target: float = -math.inf):
+        self.max_evals = max_evals
+        self.max_time = max_time
+        self.target = target
+        self.held_back = 0  # Evaluations kept for checking the answer.
+        self.nfev = self.njev = self.nonfinite = 0
+        self.x: np.ndarray | None = None
+        self.value = math.inf
+        self.history: list[tuple[int, float, float]] = []
+        # While values are noisy, the lowest is only a nominee, for someone else to judge.
+        self.noisy = False
+        self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
+        self._found_at = (0, 0.0)
+        self._overtime = False
+        self._began = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    @property
+    def remaining(self) -> int:
+        return self.max_evals - self.held_back - self.nfev
+
+    def grant(self, wanted: int) -> int:
+        """How many of `wanted` evaluations may go ahead. Raises `Halt` if none."""
+        remaining = self.remaining
+        over = self.value <= self.target or self.seconds >= self.max_time
+        if remaining <= 0 or (over and not self._overtime):
+            raise Halt
+        return min(wanted, remaining)
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """Let evaluations go ahead, whatever the time and the best value."""
+        self._overtime = True
+        try:
+            yield
+        finally:
+            self._overtime = False
+
+    def record(self, x: np.ndarray, value: float) -> None:
+        """Enter one evaluation."""
+        self.nfev += 1
+        if not value < math.inf:
+            self.nonfinite += 1
+        elif self.noisy:
+            if value < self.nominee[0]:
+                self.nominee = (value, x.copy())
+        elif value < self.value:
+            self.improve(x.copy(), value, self.nfev)
+            self.chronicle()
+
+    def record_many(self, points: np.ndarray, values: list[float]) -> None:
+        """Enter one evaluation for each row."""
+        for x, value in zip(points, values, strict=True):
+            self.record(x, value)
+
+    def forget(self) -> None:
+        """Drop the best point, because its value turns out not to stand."""
+        self.x, self.value, self.history = None, math.inf, []
+
+    def distrust(self) -> None:
+        """Treat values as noisy: the best so far, and all to come, only nominate."""
+        self.noisy, self.nominee = True, (self.value, self.x)
+        self.forget()
+
+    def improve(self, x: np.ndarray, value: float, evaluation: int) -> None:
+        """Make `x` the best point."""
+        self.x, self.value = x, value
+        self._found_at = (evaluation, self.seconds)
+
+    def chronicle(self) -> None:
+        """Add the best point to the history, if it is not there yet."""
+        if self.x is not None and (not self.history or self.value < self.history[-1][2]):
+            self.history.append((*self._found_at, self.value))

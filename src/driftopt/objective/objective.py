@@ -1,0 +1,38 @@
+"""The objective as a search sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftopt.objective.compiled import Compiled
+from driftopt.objective.ledger import Ledger
+from driftopt.objective.plain import Plain
+from driftopt.objective.space import Space
+
+FLOAT64_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass
+class Objective:
+    """A way to evaluate the user's function, and how far its values can be trusted."""
+
+    plain: Plain
+    space: Space
+    compiled: Compiled | None = None
+    why_plain: str = ""  # Why a function that uses JAX is not compiled.
+    epsilon: float = FLOAT64_EPSILON  # The relative rounding of its values.
+    granularity: float = FLOAT64_EPSILON  # The least relative change of x that it notices.
+    noise: float = 0.0  # The standard deviation of repeated calls.
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.plain.ledger
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.compiled is not None or bool(self.plain.function.jac)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """The value at each row of search coordinates, with infinity in place of NaN."""
+        values = (self.compiled or self.plain).values(self.space.chart.to_x(points))
+        return np.fmin(values, np.inf)

@@ -1,0 +1,72 @@
+"""Calls the objective as plain Python, and enters each call in the ledger."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from driftopt.objective.function import Function, read_values
+from driftopt.objective.ledger import Halt, Ledger
+
+
+class Plain:
+    """Values and the user's own gradients, for points in the rows of a matrix."""
+
+    def __init__(self, function: Function, ledger: Ledger) -> None:
+        self.function = function
+        self.ledger = ledger
+        self.returned: Any = None  # The last value, as it came.
+
+    def values(self, points: np.ndarray) -> list[float]:
+        """The value at each point."""
+        return self.evaluate(points, None)[0]
+
+    def evaluate(
+        self, points: np.ndarray, thresholds: list[float] | None
+    ) -> tuple[list[float], list[Any]]:
+        """Values, and the user's gradient (else None) wherever the value is within its threshold."""
+        if self.function.vectorized:
+            return self._evaluate_together(points, thresholds)
+        function, ledger = self.function, self.ledger
+        values, gradients = [], []
+        for row in range(len(points)):
+            x = points[row]
+            ledger.grant(1)
+            self.returned, gradient = function.split(self._call(function.fun, x))
+            is_float = isinstance(self.returned, float)
+            value = float(self.returned if is_float else read_values(self.returned, 1)[0])
+            ledger.record(x, value)
+            ledger.njev += function.jac is True
+            values.append(value)
+            wanted = function.jac and thresholds is not None and value <= thresholds[row]
+            gradients.append(self._gradient(x, gradient) if wanted else None)
+        return values, gradients
+
+    def _evaluate_together(
+        self, points: np.ndarray, thresholds: list[float] | None
+    ) -> tuple[list[float], list[Any]]:
+        function, ledger = self.function, self.ledger
+        granted = points[: ledger.grant(len(points))]
+        self.returned, gradient = function.split(self._call(function.fun, granted))
+        values = read_values(self.returned, len(granted)).astype(float).tolist()
+        ledger.record_many(granted, values)
+        ledger.njev += len(granted) * (function.jac is True)
+        if len(granted) < len(points):
+            raise Halt
+        if function.jac and thresholds is not None and np.less_equal(values, thresholds).any():
+            return values, list(self._gradient(points, gradient))
+        return values, [None] * len(points)
+
+    def _gradient(self, x: np.ndarray, returned_with_value: Any) -> np.ndarray:
+        jac = self.function.jac
+        if not callable(jac):
+            return self.function.flat_gradient(returned_with_value)
+        self.ledger.njev += len(x) if x.ndim == 2 else 1
+        return self.function.flat_gradient(self._call(jac, x))
+
+    def _call(self, callable_: Callable[..., Any], x: np.ndarray) -> Any:
+        function = self.function
+        # It gets a copy, which it may keep or change.
+        with jax.enable_x64(function.x64):
+            return callable_(function.argument(x.copy()), *function.args)

@@ -1,0 +1,101 @@
+"""Turns the objective into programs for its value and its gradient, if that is faithful."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from driftopt.objective.compiler import remember
+from driftopt.objective.function import Function, read_values
+from driftopt.objective.program import Program, trace
+
+
+class Untraceable(Exception):
+    """The objective cannot be compiled. The message says why."""
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The objective as programs of one flat vector."""
+
+    value: Program
+    gradient: Program | None  # It gives the value too. None if JAX cannot differentiate it.
+    key: Any  # Equal only if the same compiled code serves.
+
+
+def trace_function(function: Function, dtype: Any = float) -> Traced:
+    """Trace the objective as it is now. Raises `Untraceable`."""
+    with jax.enable_x64(function.x64):
+        x = jax.ShapeDtypeStruct((function.layout.size,), jax.dtypes.canonicalize_dtype(dtype))
+        retrace = _tracer(function, x)
+        value = retrace(_value)
+        if not value.same_as(retrace(_value)):
+            raise Untraceable("it changes from one call to the next")
+        if function.jac:
+            gradient = retrace(_value_and_jac)
+            return Traced(value, gradient, (value.fingerprint, gradient.fingerprint))
+        try:
+            return _differentiate(value)
+        except (ValueError, TypeError, NotImplementedError):
+            return Traced(value, None, value.fingerprint)
+
+
+def _tracer(function: Function, x: Any) -> Callable[[Callable[..., Any]], Program]:
+    """Numbers in `args` become inputs, so that new ones need no compiling, if the code allows."""
+    leaves, structure = jax.tree.flatten(function.args)
+    choices = dict.fromkeys(
+        tuple(i for i, leaf in enumerate(leaves) if _kind(leaf) in kinds)
+        for kinds in (("f", "c", "i", "u"), ("f", "c"), ())
+    )
+    remaining = list(choices)
+
+    def retrace(form: Callable[..., Any]) -> Program:
+        def call(x: jax.Array, *inputs: Any) -> Any:
+            given = dict(zip(remaining[0], inputs, strict=True))
+            args = structure.unflatten([given.get(i, leaf) for i, leaf in enumerate(leaves)])
+            return form(function, function.argument(x[None] if function.vectorized else x), args)
+
+        while True:
+            try:
+                return trace(call, x, *(leaves[i] for i in remaining[0]))
+            except Exception as error:  # A plain call worked, so this is no bug of the user's.
+                del remaining[0]
+                if not remaining:
+                    raise Untraceable(f"tracing it raised {type(error).__name__}") from error
+
+    return retrace
+
+
+def _kind(leaf: Any) -> str | None:
+    # Subclasses, such as masked arrays, mean more than their numbers.
+    plain = type(leaf) in (int, float, np.ndarray) or isinstance(leaf, np.number)
+    return np.asarray(leaf).dtype.kind if plain else None
+
+
+def _value(function: Function, argument: Any, args: tuple[Any, ...]) -> jax.Array:
+    value = read_values(function.split(function.fun(argument, *args))[0], 1, jnp)[0]
+    return value if jnp.issubdtype(value.dtype, jnp.floating) else value.astype(float)
+
+
+def _value_and_jac(function: Function, argument: Any, args: tuple[Any, ...]) -> Any:
+    value, gradient = function.split(function.fun(argument, *args))
+    if callable(function.jac):
+        gradient = function.jac(argument, *args)
+    return read_values(value, 1, jnp)[0], function.flat_gradient(gradient, jnp).ravel()
+
+
+def _differentiate(value: Program) -> Traced:
+    def derive() -> Program:
+        both = jax.value_and_grad(lambda x, *constants: value(list(constants), x)[0])
+        program = trace(both, value.input, *value.constants)
+        return Program(program.jaxpr, program.constants[: len(program.jaxpr.constvars)])
+
+    if any(name.startswith("custom_") for name in value.primitives):
+        bare = derive()
+        key = value.fingerprint, bare.fingerprint
+    else:
+        bare, key = remember(("gradient", value.fingerprint), derive), value.fingerprint
+    return Traced(value, Program(bare.jaxpr, [*bare.constants, *value.constants]), key)
