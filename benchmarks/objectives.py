@@ -6,6 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+# By default JAX hands each call to another thread, which would cost a peer more than its objective.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
 
 class Plain:
     """A Python function of one point, with a function for its value and gradient or without."""

@@ -1,5 +1,6 @@
 """The traced objective on its device, and the pace at which it can be evaluated."""
 
+import math
 import time
 from typing import Any
 
@@ -7,14 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.objective.compiler import compile_function
+from driftopt.objective.compiler import SMALL, compile_function, default_device, place, slice_size
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.program import Program
 from driftopt.objective.space import Space
 from driftopt.objective.tracing import Traced
-
-# A compiled call cannot be interrupted, so none is planned to take longer than this.
-_SLICE_SECONDS = 0.05
 
 
 class Compiled:
@@ -23,26 +21,33 @@ class Compiled:
     def __init__(self, traced: Traced, space: Space, ledger: Ledger) -> None:
         assert traced.gradient is not None
         self.key = traced.key
-        self.chart, value, gradient = jax.device_put(
-            (space.chart, traced.value.constants, traced.gradient.constants)
+        self.device = default_device()
+        self.chart, value, gradient = place(
+            (space.chart, traced.value.constants, traced.gradient.constants), self.device
         )
         self.gradient = Program(traced.gradient.jaxpr, gradient)
         self._value = Program(traced.value.jaxpr, value)
         self._ledger = ledger
-        self._pace = _SLICE_SECONDS
+        self._pace = math.inf
         # The last row holds the number of points. Every call pays to copy all the rows.
         self._batch = np.zeros(
             (int(np.clip(2**13 // space.dimension, 1, 32)) + 1, traced.value.input.shape[0])
         )
-        self._values = compile_function(("values", self.key), self._loop, self._batch, value)
+        self._values = compile_function(
+            ("values", self.key),
+            self._loop,
+            self._batch,
+            value,
+            device=self.device,
+            small=space.dimension <= SMALL,
+        )
 
     def affordable(self) -> int:
         """How many evaluations fit in one slice."""
-        seconds = min(_SLICE_SECONDS, self._ledger.max_time - self._ledger.seconds)
-        return max(1, int(seconds / self._pace))
+        return slice_size(self._pace, self._ledger.max_time - self._ledger.seconds)
 
     def took(self, seconds: float, evaluations: int) -> None:
-        self._pace = max(seconds, 1e-9) / evaluations
+        self._pace = seconds / evaluations
 
     def values(self, points: np.ndarray) -> list[float]:
         """The value at each row of `points`."""

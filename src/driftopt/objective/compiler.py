@@ -1,27 +1,90 @@
-"""Compiles with the options that suit our loops, and remembers the results."""
+"""Compiles for small, frequent calls, and remembers the results."""
 
+import functools
+import math
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import numpy as np
 from cachetools import LRUCache, cached
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxlib import xla_client
 
-_OPTIONS: dict[str, Any] = {
-    # Halves the cost of noise where AVX-512 exists.
-    "xla_cpu_prefer_vector_width": 512,
-    # Where XLA still has its older emitters, they compile in half the time to code as fast.
+# Halves the cost of noise where AVX-512 exists.
+_BULK_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# Each halves the time to compile. They slow long elementwise loops, and nothing else.
+_SMALL_OPTIONS = _BULK_OPTIONS | {
     "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
 }
+# A compiled call cannot be interrupted, so none is planned to take longer than this.
+_SLICE_SECONDS = 0.05
+#: Up to this many coordinates, dispatching an operation costs more than doing it.
+SMALL = 1000
+
+
+def slice_size(pace: float, seconds_left: float = math.inf) -> int:
+    """How many units of work fit in one compiled call, if each takes `pace` seconds."""
+    return max(1, int(min(_SLICE_SECONDS, seconds_left) / max(pace, 1e-9)))
+
+
+@functools.cache
+def host() -> Any:
+    """A CPU device of our own, whose calls run in the calling thread.
+
+    JAX's hands each call to another thread, which costs more than a whole tick. The only other
+    way to stop that is a global setting, and those belong to the caller.
+    """
+    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+
+
+def default_device() -> Any:
+    """The accelerator that JAX would use, or else `host()`."""
+    (device,) = jax.device_put(0).devices()
+    return host() if device.platform == "cpu" else device
+
+
+def place(tree: Any, device: Any) -> Any:
+    """Copy arrays to `device`, by way of NumPy where they belong to another client."""
+
+    def put(leaf: Any) -> jax.Array:
+        if not isinstance(leaf, jax.Array) or device is not host():
+            return jax.device_put(leaf, device)
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.random.wrap_key_data(
+                put(jax.random.key_data(leaf)), impl=jax.random.key_impl(leaf)
+            )
+        return jax.device_put(np.asarray(leaf), device)
+
+    return jax.tree.map(put, tree)
 
 
 def compile_function(
-    key: Hashable, function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
+    key: Hashable,
+    function: Callable[..., Any],
+    *arguments: Any,
+    device: Any,
+    small: bool,
+    donate: tuple[int, ...] = (),
 ) -> Callable[..., Any]:
     """`function`, compiled for arguments like these. `key` stands for all that it closes over."""
     leaves, structure = jax.tree.flatten(arguments)
-    signature = (key, structure, *map(jax.typeof, leaves), jax.config.jax_enable_x64)
-    return remember(signature, lambda: _compile(function, arguments, donate))
+    types = [(np.shape(leaf), leaf.dtype) for leaf in leaves]
+    signature = (key, device, structure, *types, jax.config.jax_enable_x64)
+    options = _SMALL_OPTIONS if small else _BULK_OPTIONS
+    return remember(signature, lambda: _compile(function, arguments, device, options, donate))
+
+
+def as_one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `function` inside compiled code, asking XLA's CPU backend for a single kernel.
+
+    It would otherwise compile and dispatch each of a hundred small operations on its own. This is
+    the mark that it puts on small loops itself. Scatters, sorts and library calls are not allowed.
+    """
+    first, *rest = jax.jit(function)(*arguments)
+    return set_xla_metadata(first, xla_cpu_small_call=True, inlineable=False), *rest
 
 
 @cached(LRUCache(maxsize=96), key=lambda key, make: key, lock=threading.Lock())
@@ -31,15 +94,21 @@ def remember(key: Hashable, make: Callable[[], Any]) -> Any:
 
 
 def _compile(
-    function: Callable[..., Any], arguments: tuple[Any, ...], donate: tuple[int, ...]
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    device: Any,
+    options: dict[str, Any],
+    donate: tuple[int, ...],
 ) -> Callable[..., Any]:
-    lowered = jax.jit(function, donate_argnums=donate).lower(*arguments)
+    there = jax.sharding.SingleDeviceSharding(device)
+    jitted = jax.jit(function, in_shardings=there, out_shardings=there, donate_argnums=donate)
+    lowered = jitted.lower(*arguments)
     while True:
         try:
-            return lowered.compile(_OPTIONS)
+            return lowered.compile(options)
         except jax.errors.JaxRuntimeError as error:
             # XLA's options come and go between releases, and it has no way to ask for a list.
-            retired = [name for name in _OPTIONS if name in str(error)]
+            retired = [name for name in options if name in str(error)]
             if not retired:
                 raise
-            del _OPTIONS[retired[0]]
+            del options[retired[0]]

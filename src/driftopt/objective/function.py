@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from driftopt import checks
 from driftopt.objective.layout import Layout
 
 
@@ -50,6 +51,16 @@ class Function:
         if self.vectorized:
             gradient = _map_arrays(lambda a: xp.moveaxis(a, -1, 0), gradient)
         return self.layout.flatten(gradient, "The gradient", batch=self.vectorized, xp=xp)
+
+
+def read_function(fun: Any, layout: Layout, args: Any, jac: Any, **convention: bool) -> Function:
+    """Check `fun`, `args` and `jac`, which are as in SciPy."""
+    if jac is None or (isinstance(jac, str) and jac in ("2-point", "3-point", "cs")):
+        jac = False
+    if not (callable(jac) or isinstance(jac, bool)):
+        raise TypeError(f"jac is {jac!r}; give a function, True, or None for finite differences.")
+    args = args if isinstance(args, tuple) else (args,)
+    return Function(checks.function("fun", fun), layout, args, jac, **convention)
 
 
 def read_values(returned: Any, count: int, xp: Any = np) -> Any:

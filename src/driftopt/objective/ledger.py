@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+UNLIMITED = 2**62
+
 
 class Halt(Exception):
     """No more evaluations are due. The ledger tells why."""
@@ -15,7 +17,9 @@ class Halt(Exception):
 class Ledger:
     """Every evaluation passes through here, so budgets hold and the best point is never lost."""
 
-    def __init__(self, max_evals: int, max_time: float = math.inf, target: float = -math.inf):
+    def __init__(
+        self, max_evals: int = UNLIMITED, max_time: float = math.inf, target: float = -math.inf
+    ):
         self.max_evals = max_evals
         self.max_time = max_time
         self.target = target

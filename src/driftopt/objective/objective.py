@@ -32,6 +32,11 @@ class Objective:
     def has_gradient(self) -> bool:
         return self.compiled is not None or bool(self.plain.function.jac)
 
+    @property
+    def gradient_cost(self) -> int:
+        """The evaluations that a value and its gradient take."""
+        return 1 if self.has_gradient else self.space.dimension + 1
+
     def values(self, points: np.ndarray) -> np.ndarray:
         """The value at each row of search coordinates, with infinity in place of NaN."""
         values = (self.compiled or self.plain).values(self.space.chart.to_x(points))

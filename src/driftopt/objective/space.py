@@ -55,7 +55,7 @@ class Chart(NamedTuple):
 class Space:
     """A chart, the region in which searches begin, and that region's `width` along each axis."""
 
-    def __init__(self, domain: Domain, *, logarithms: bool) -> None:
+    def __init__(self, domain: Domain, *, logarithms: bool = False) -> None:
         free = domain.lower < domain.upper
         self.layout = domain.layout
         self._domain, self._free = domain, free
@@ -103,19 +103,23 @@ class Space:
         """The nearest point within the bounds."""
         return np.minimum(np.maximum(z, self.lower), self.upper)
 
-    def draw(self, rng: np.random.Generator, quantiles: np.ndarray | None = None) -> np.ndarray:
-        """A random point to begin from, or the one at the given quantile along each axis."""
+    def draw(
+        self,
+        rng: np.random.Generator,
+        quantiles: np.ndarray | None = None,
+        axis: int | slice = slice(None),
+    ) -> np.ndarray:
+        """A random point to begin from, or the given quantiles along one axis."""
         quantiles = rng.random(self.dimension) if quantiles is None else quantiles
         low, span = self._region
         if self._widens and (widening := 3 * rng.random() - 1) > 0:
             # A third near, a third far, and a third spread over the scales between.
             low, span = self._within(self._near * (self._far / self._near) ** min(widening, 1))
-        z = low + span * quantiles
+        z = low[axis] + span[axis] * quantiles
         if self.chart.logarithmic is not None and rng.random() < 0.25:
             # A bound such as 1e-9 often just means "positive", so the top decade gets extra draws.
-            top = np.where(self._logarithmic, self._faces[1], 1) * np.maximum(quantiles, 1e-300)
-            z = np.where(self._logarithmic, np.log(top), z)
-        return self.clip(z)
+            z = np.where(self._logarithmic[axis], self.upper[axis] + np.log(quantiles + 1e-300), z)
+        return np.minimum(np.maximum(z, self.lower[axis]), self.upper[axis])
 
     def _within(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low = self.clip(self._centre - radius)

@@ -2,16 +2,15 @@
 
 import math
 
-import jax
 import numpy as np
 
 from driftopt.objective.compiled import Compiled
-from driftopt.objective.compiler import compile_function
-from driftopt.objective.convention import first_call, trace_faithfully
+from driftopt.objective.compiler import compile_function, default_device, place
+from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.function import Function
 from driftopt.objective.layout import Layout
 from driftopt.objective.objective import Objective
-from driftopt.objective.tracing import Traced, Untraceable
+from driftopt.objective.tracing import Traced
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 # Repeated calls that differ by less than this share differ by rounding, as threaded sums do.
@@ -34,21 +33,10 @@ def survey(
     """Evaluate `x`, and fill in `objective`. It stays usable if the budget ends this early."""
     plain, ledger = objective.plain, objective.ledger
     first_call(plain, x, caller_x64=caller_x64)
-    uses_jax = isinstance(plain.returned, jax.Array)
-    if jit or (jit is None and uses_jax and not plain.function.jac):
-        try:
-            traced = trace_faithfully(plain, x, caller_x64=caller_x64)
-        except Untraceable as error:
-            if jit:
-                raise TypeError(
-                    f"jit=True, but the objective cannot be compiled: {error}. "
-                    "Write it with jax.numpy and without side effects, or leave jit out."
-                ) from error.__cause__
-            objective.why_plain = str(error)
-        else:
-            _adopt(objective, traced)
-            return
-    if ledger.value <= ledger.target:  # Only a lucky draw stands between us and the answer.
+    traced, objective.why_plain = trace_if_possible(plain, x, jit, caller_x64=caller_x64)
+    if traced:
+        _adopt(objective, traced)
+    elif ledger.value <= ledger.target:  # Only a lucky draw stands between us and the answer.
         _measure_noise(objective, x, ledger.value)
     elif objective.space.dimension:
         _examine(objective, x, rng)
@@ -58,11 +46,13 @@ def _adopt(objective: Objective, traced: Traced) -> None:
     objective.epsilon = objective.granularity = traced.value.epsilon
     objective.ledger.grant(1)  # Compile nothing for a search that is already over.
     if traced.gradient is None:
-        objective.why_plain = "JAX cannot differentiate it"
         # Its values can still be compiled, and differenced from Python.
         program, x = traced.value, np.zeros(traced.value.input.shape)
-        constants = jax.device_put(program.constants)
-        call = compile_function(("value", traced.key), program.__call__, constants, x)
+        device = default_device()
+        constants = place(program.constants, device)
+        call = compile_function(
+            ("value", traced.key), program.__call__, constants, x, device=device, small=False
+        )
         objective.plain.function = Function(lambda x: call(constants, x)[0], Layout(x))
     elif objective.space.dimension:
         objective.compiled = Compiled(traced, objective.space, objective.ledger)

@@ -1,0 +1,3 @@
+from driftopt.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The front doors: they check the input, then delegate."""

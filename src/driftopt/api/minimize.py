@@ -1,0 +1,179 @@
+"""`minimize`: check the arguments, then hand over to the run loop."""
+
+import contextlib
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from driftopt import checks
+from driftopt.objective.domain import read_domain
+from driftopt.objective.function import read_function
+from driftopt.objective.ledger import UNLIMITED, Halt, Ledger
+from driftopt.objective.objective import Objective
+from driftopt.objective.plain import Plain
+from driftopt.objective.space import Space
+from driftopt.objective.survey import survey
+from driftopt.search import conclusion
+from driftopt.search.gld import GLD
+from driftopt.search.hopping.method import Hopping
+from driftopt.search.progress import show_progress
+from driftopt.search.result import Result, Status
+from driftopt.search.run import Run
+
+# The default budget is this times the square root of the dimension.
+_BUDGET = 50_000
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: Any = None,
+    *,
+    bounds: Any = None,
+    scale: Any = None,
+    starts: Any = None,
+    args: Any = (),
+    jac: Callable[..., Any] | bool | str | None = None,
+    vectorized: bool = False,
+    jit: bool | None = None,
+    method: Hopping | GLD | None = None,
+    target: float | None = None,
+    tol: float | None = None,
+    max_evals: int | None = None,
+    max_time: float | None = None,
+    chains: int | None = None,
+    rng: Any = None,
+    callback: Callable[..., Any] | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Search for the global minimum of `fun(x, *args)`.
+
+    >>> import jax.numpy as jnp
+    >>> result = minimize(lambda x: jnp.sum((x**2 - 1) ** 2 + 0.3 * x), [1.0, 1.0], rng=0)
+    >>> result.success, result.x.round(4)
+    (True, array([-1.0356, -1.0356]))
+
+    Args:
+        fun: The objective. One written with `jax.numpy` is differentiated and compiled; any other
+            is called as plain Python.
+        x0: A starting point: a number, an array, or a pytree such as a dict or a model.
+        bounds: A `(lower, upper)` pair for each coordinate, with None for an open side, or
+            `scipy.optimize.Bounds`, whose sides may be pytrees like `x0`. No point outside them
+            is ever evaluated.
+        scale: How far from `x0` to look where there is no bound: one number, or one for each
+            coordinate. By default it follows the size of `x0`.
+        starts: More starting points, along a leading axis.
+        args: Further arguments for `fun` and `jac`.
+        jac: A function that gives the gradient, or True if `fun` returns `(value, gradient)`.
+        vectorized: Whether `fun` takes many points at once, along the last axis as in SciPy.
+        jit: True to insist on compiling, False to call plain Python.
+        method: `Hopping()`, the default, or `GLD()`.
+        target: Stop at the first value this low. Without it, the search stops when independent
+            runs agree.
+        tol: Values that differ by no more than this count as one minimum. By default only
+            those count as one that the objective's precision cannot tell apart.
+        max_evals: A hard limit on evaluations. The default is 50,000 times the square root of
+            the dimension, or none if `max_time` is given.
+        max_time: A limit in seconds.
+        chains: How many independent chains run side by side. The default is 1.
+        rng: A seed or a `numpy.random.Generator`.
+        callback: Called after each iteration, as in SciPy: with the best `x`, or with a result if
+            its parameter is named `intermediate_result`. It stops the search by returning True or
+            raising `StopIteration`.
+        progress: Whether to show a progress bar. By default it shows in a terminal or notebook.
+
+    Returns:
+        A `Result`. If an exception or Ctrl-C ends the search, the exception carries the best
+        result so far as its attribute `result`.
+    """
+    method = _read_method(method)
+    domain = read_domain(x0, bounds, starts, scale)
+    space = Space(domain, logarithms=method.logarithms)
+    function = read_function(fun, domain.layout, args, jac, vectorized=bool(vectorized))
+    objective = Objective(Plain(function, _open_ledger(space, max_evals, max_time, target)), space)
+    run = Run(
+        method,
+        objective,
+        checks.generator(rng),
+        chains=1 if chains is None else checks.count("chains", chains),
+        tol=0.0 if tol is None or tol == 0 else checks.positive("tol", tol),
+        on_iteration=None if callback is None else _observer(callback),
+    )
+    start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
+    caller_x64 = bool(jax.config.jax_enable_x64)
+    try:
+        with jax.enable_x64(True), show_progress(run.ledger, progress):
+            with contextlib.suppress(Halt):
+                survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
+                conclusion.hold_back(run)
+                _search(run)
+            status = conclusion.verify(run)
+    except BaseException as error:
+        if run.ledger.nfev:
+            _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
+        raise
+    return conclusion.write_up(run, status, start)
+
+
+def _search(run: Run) -> None:
+    run.ledger.grant(1)
+    if run.space.dimension:
+        run.method.search(run)
+    elif run.ledger.target == -math.inf and run.ledger.x is not None:
+        run.remarks.append("The bounds leave only this point.")
+        run.stop(Status.EVIDENCE)
+
+
+def _read_method(method: Any) -> Hopping | GLD:
+    if method is None:
+        return Hopping()
+    if not isinstance(method, Hopping | GLD):
+        raise TypeError(f"method is {method!r}; give driftopt.Hopping(), driftopt.GLD(), or None.")
+    return method
+
+
+def _open_ledger(space: Space, max_evals: Any, max_time: Any, target: Any) -> Ledger:
+    seconds = math.inf if max_time is None else checks.positive("max_time", max_time, infinite=True)
+    if max_evals is None:
+        max_evals = (
+            math.inf if seconds < math.inf else round(_BUDGET * max(space.dimension, 1) ** 0.5)
+        )
+    return Ledger(
+        UNLIMITED if max_evals == math.inf else checks.count("max_evals", max_evals),
+        seconds,
+        -math.inf if target is None else checks.finite("target", target),
+    )
+
+
+def _observer(callback: Any) -> Callable[[Run], None]:
+    parameters = set(inspect.signature(checks.function("callback", callback)).parameters)
+
+    def observe(run: Run) -> None:
+        ledger = run.ledger
+        if ledger.x is None:
+            return
+        x = run.space.layout.unflatten(ledger.x.copy())
+        try:
+            if parameters == {"intermediate_result"}:
+                state = OptimizeResult(x=x, fun=ledger.value, nfev=ledger.nfev, nit=run.nit)
+                answer = callback(intermediate_result=state)
+            else:
+                answer = callback(x)
+        except StopIteration:
+            answer = True
+        if isinstance(answer, bool | np.bool_) and answer:
+            run.stop(Status.CALLBACK)
+
+    return observe
+
+
+def _attach(result: Result, error: BaseException) -> None:
+    error.__dict__.setdefault("result", result)
+    error.add_note(
+        f"driftopt: the best value of {result.nfev:,} evaluations was {result.fun:.10g}. "
+        "This exception's `result` attribute holds it."
+    )

@@ -1,0 +1,172 @@
+"""`simulate`: check the arguments, then run the raw dynamics."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+from driftopt import checks
+from driftopt.dynamics.noise import COUNTER_LIMIT, new_key
+from driftopt.dynamics.simulation import Schedule, run_dynamics
+from driftopt.objective.convention import first_call, trace_if_possible
+from driftopt.objective.differences import difference_gradient
+from driftopt.objective.domain import read_domain
+from driftopt.objective.function import read_function
+from driftopt.objective.ledger import Ledger
+from driftopt.objective.plain import Plain
+from driftopt.objective.space import Space
+
+# Besides the path, a run holds this many copies of the positions.
+_WORKING_COPIES = 4
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Where the chains went. Arrays are NumPy, in the structure and dtype of `x0`."""
+
+    x: Any  #: The last positions, of shape `(chains, *x0.shape)`.
+    path: (
+        Any  #: With `record_every`, the positions at `path_steps`: `(records, chains, *x0.shape)`.
+    )
+    path_steps: np.ndarray | None  #: 0, `record_every`, twice that, and so on.
+    diverged: np.ndarray  #: For each chain, whether it ended on NaN or infinity.
+
+
+def simulate(
+    fun: Callable[..., Any],
+    x0: Any = None,
+    *,
+    step_size: Any,
+    beta: Any,
+    steps: int,
+    chains: int | None = None,
+    starts: Any = None,
+    args: Any = (),
+    jac: Callable[..., Any] | bool | None = None,
+    jit: bool | None = None,
+    rng: Any = None,
+    record_every: int | None = None,
+) -> Simulation:
+    """Run `w <- w - step_size * grad + sqrt(2 * step_size / beta) * noise`, and nothing else.
+
+    >>> import jax.numpy as jnp
+    >>> bowl = lambda w: jnp.sum(w**2) / 2
+    >>> run = simulate(bowl, 0.0, step_size=0.1, beta=10, steps=200, chains=100_000, rng=0)
+    >>> print(run.x.shape, run.x.var().round(2))
+    (100000,) 0.11
+
+    Args:
+        fun: The objective, with `args`, `jac` and `jit` as in `minimize`.
+        x0: Where every chain starts. The dynamics runs in its dtype.
+        step_size: A number, a function of the step's index, or an array with one for each step.
+        beta: The inverse temperature, in the same forms. Infinity gives gradient descent.
+        steps: How many steps each chain takes.
+        chains: How many independent chains to run: by default one, or one for each of `starts`.
+        starts: In place of `x0`, starting points along a leading axis. Chains take them in turn.
+        rng: A seed or a `numpy.random.Generator`.
+        record_every: Keep the positions at every so many steps.
+    """
+    if (x0 is None) == (starts is None):
+        raise ValueError("Give either x0, where all chains start, or starts, with one for each.")
+    domain = read_domain(x0, starts=starts)
+    layout = domain.layout
+    steps = checks.count("steps", steps, least=0)
+    chains = len(domain.starts) if chains is None else checks.count("chains", chains)
+    record_every = None if record_every is None else checks.count("record_every", record_every)
+    schedules = _schedule("step_size", step_size, steps), _schedule("beta", beta, steps)
+    key = new_key(checks.generator(rng))
+    wide = any(slot.dtype == np.float64 for slot in layout.slots)
+    dtype = np.dtype(np.float64 if wide else np.float32)
+    _check_size(chains, len(domain.starts), layout.size, dtype, steps, record_every)
+
+    caller_x64 = bool(jax.config.jax_enable_x64)
+    function = read_function(fun, layout, args, jac, x64=wide or caller_x64, narrow=not wide)
+    plain = Plain(function, Ledger())
+    first_call(plain, domain.starts[0], caller_x64=caller_x64)
+    traced, _ = trace_if_possible(plain, domain.starts[0], jit, caller_x64=caller_x64, dtype=dtype)
+    gradient = (
+        traced if traced and traced.gradient else _plain_gradient(plain, Space(domain), dtype)
+    )
+    positions = domain.starts.astype(dtype)[np.arange(chains) % len(domain.starts)]
+    with jax.enable_x64(True):
+        x, path = run_dynamics(gradient, positions, key, schedules, steps, record_every)
+        diverged = ~np.isfinite(x).all(axis=1)
+        if diverged.any():
+            warnings.warn(
+                f"{diverged.sum():,} of {chains:,} chains ended on NaN or infinity. "
+                "The likely cause is too large a step_size.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return Simulation(
+            layout.unflatten(x, narrow=True),
+            None if path is None else layout.unflatten(path, narrow=True),
+            None if record_every is None else np.arange(0, steps + 1, record_every),
+            diverged,
+        )
+
+
+def _schedule(name: str, setting: Any, steps: int) -> Schedule:
+    if not callable(setting) and np.ndim(setting) == 0:
+        number = np.array(checks.positive(name, setting, infinite=name == "beta"))
+        return lambda _: number
+    if not callable(setting) and np.shape(setting) != (steps,):
+        raise ValueError(
+            f"{name} has shape {np.shape(setting)}; give one for each of {steps} steps."
+        )
+
+    def schedule(indices: np.ndarray) -> np.ndarray:
+        values = _tabulate(setting, indices) if callable(setting) else np.asarray(setting)[indices]
+        for extreme in (values.argmin(), values.argmax()):  # Either finds a NaN.
+            where = f"{name} at step {indices[extreme]}"
+            checks.positive(where, values[extreme].item(), infinite=name == "beta")
+        return values
+
+    return schedule
+
+
+def _tabulate(schedule: Callable[[Any], Any], indices: np.ndarray) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.asarray(schedule(indices.astype(float)), float), indices.shape)
+    except (TypeError, ValueError, IndexError):  # It takes one step at a time.
+        return np.array([schedule(index) for index in indices.tolist()], float)
+
+
+def _check_size(
+    chains: int, starts: int, size: int, dtype: np.dtype, steps: int, record_every: int | None
+) -> None:
+    if chains < starts:
+        raise ValueError(f"chains is {chains}, but there are {starts} starts; leave chains out.")
+    if max(steps, chains * size) >= COUNTER_LIMIT:
+        raise ValueError(
+            f"steps is {steps:,}, and chains times coordinates is {chains * size:,}. The noise "
+            f"repeats unless both are below {COUNTER_LIMIT:,}; split the run, with other seeds."
+        )
+    records = 0 if record_every is None else steps // record_every + 1
+    needed = (records + _WORKING_COPIES) * chains * size * dtype.itemsize
+    if needed > (free := psutil.virtual_memory().available):
+        fix = "Raise record_every, or run fewer chains" if records else "Run fewer chains"
+        raise MemoryError(
+            f"This needs {needed / 1e9:,.1f} GB, and {free / 1e9:.1f} GB are free. {fix}."
+        )
+
+
+def _plain_gradient(plain: Plain, space: Space, dtype: np.dtype) -> Callable[[np.ndarray], Any]:
+    """The user's `jac`, or central differences."""
+    relative_step = float(np.finfo(dtype).eps) ** (1 / 3)
+
+    def gradient(x: np.ndarray) -> np.ndarray:
+        if not np.isfinite(x).all():
+            return x
+        (value,), (given,) = plain.evaluate(x[None], [math.inf])
+        if given is not None:
+            return given
+        step = relative_step * np.maximum(np.abs(x), space.width / 2)
+        return difference_gradient(plain, space, x, value, step, central=True)
+
+    return lambda points: np.array([gradient(x) for x in points.astype(float)])

@@ -1,0 +1,1 @@
+"""The search methods, and the one loop that runs them."""

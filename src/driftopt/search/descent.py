@@ -1,0 +1,87 @@
+"""Descents to the nearest minimum: a quench, and the polish that takes it to full precision."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from driftopt.objective.objective import Objective
+from driftopt.objective.space import Space
+from driftopt.search.legs.leg import Lane, Leg
+from driftopt.search.minima import Bottom
+from driftopt.search.run import Chain
+
+# The longest first step of a descent from a point of unknown curvature, in widths.
+FIRST_STEP = 0.1
+# A polish ends with steps of this many roundings of a coordinate.
+_FINEST_STEP = 16
+# Two polished minima within this many widths of each other would count as one.
+_RESOLUTION = 1e-7
+# A value is taken to be wrong by up to this many roundings.
+_ROUNDINGS = 256
+_PROBE_LENGTHS = (1e-2, 1e-4, 1e-6)
+_POLISH_ROUNDS = 8
+_POLISH_CALM = 4
+
+
+def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
+    """A leg with the settings that follow from the objective."""
+    defaults = {
+        "metric": objective.space.width,
+        "trials": 1000 + 100 * len(start),
+        "radius": FIRST_STEP,
+        "noise": objective.noise,
+        "epsilon": objective.epsilon,
+        "precision": math.sqrt(objective.granularity) / 10,
+    }
+    return Leg(start, **defaults | settings)
+
+
+def bottom_of(leg: Leg, lane: Lane, shortfall: float = 0.0) -> Bottom:
+    """Where a leg ended, perhaps as much as `shortfall` above the minimum."""
+    error = _ROUNDINGS * leg.epsilon * abs(lane.value) + 2 * leg.noise
+    uncertainty = error + lane.stiffness * _RESOLUTION**2
+    if lane.remaining < math.inf:
+        uncertainty += min(leg.patience * lane.remaining, shortfall)
+    if not uncertainty < math.inf:
+        uncertainty = 0.0
+    return Bottom(lane.z, lane.value, uncertainty, lane.softness, lane.stiffness)
+
+
+def probe_around(space: Space, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
+    """Points on both sides of `z`. Unless `z` is a minimum, some are lower."""
+    steps = np.repeat(_PROBE_LENGTHS, 4)[:, None] * space.width
+    steps *= rng.standard_normal(steps.shape)
+    return space.clip(z + np.concatenate([steps, -steps]))
+
+
+def polish(objective: Objective, bottom: Bottom) -> Chain[Bottom]:
+    """Quench again and again, until a fresh start gains nothing."""
+    width = objective.space.width
+    softness, stiffness = bottom.softness, bottom.stiffness
+    for attempt in range(_POLISH_ROUNDS):
+        # A quench can stall because its axes are badly scaled, and their sizes are another guess.
+        metric = np.where(bottom.z != 0, np.abs(bottom.z), width) if attempt % 2 else width
+        leg = quench_leg(
+            objective,
+            bottom.z,
+            metric=metric,
+            radius=1e-3,
+            softness=math.inf if attempt % 2 else softness,
+            precision=_FINEST_STEP * objective.granularity,
+            calm=_POLISH_CALM,
+            central=True,
+        )
+        lane = yield leg
+        if not lane.value < math.inf:
+            break
+        stiffness = stiffness or (0.0 if attempt % 2 else lane.stiffness)
+        gain = bottom.value - lane.value
+        floor = bottom_of(leg, lane._replace(stiffness=stiffness)).uncertainty
+        converged = attempt > 0 and gain <= floor
+        if gain < 0:
+            lane = lane._replace(z=bottom.z, value=bottom.value)
+        bottom = Bottom(lane.z, lane.value, max(floor, gain), softness, stiffness, True, converged)
+        if converged:
+            break
+    return bottom

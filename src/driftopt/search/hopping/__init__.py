@@ -1,0 +1,1 @@
+"""The default method: hot Langevin bursts, quenches, and the tuning of both."""

@@ -1,0 +1,101 @@
+"""The lowest distinct minima that a search has found."""
+
+from bisect import bisect
+from dataclasses import dataclass, field
+
+import numpy as np
+
+# The fewest minima that are kept, and the most positions for each.
+_LEAST_KEPT = 20
+_POSITIONS = 8
+# Points nearer than this share of the width along every axis count as one position.
+_SAME_POSITION = 1e-2
+
+
+@dataclass(slots=True)
+class Bottom:
+    """Where a descent ended. The true minimum may be lower than `value` by `uncertainty`."""
+
+    z: np.ndarray
+    value: float
+    uncertainty: float = 0.0
+    softness: float = np.inf
+    stiffness: float = 0.0
+    polished: bool = False
+    converged: bool = False  # Whether the polish came to rest.
+
+    def matches(self, other: "Bottom", tol: float = 0.0) -> bool:
+        """Whether the two values cannot be told apart."""
+        return -other.uncertainty - tol <= self.value - other.value <= self.uncertainty + tol
+
+    def beats(self, other: "Bottom", tol: float = 0.0) -> bool:
+        return self.value < other.value - other.uncertainty - tol
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    bottom: Bottom
+    found: int
+    elsewhere: list[np.ndarray] = field(default_factory=list)
+
+
+class Minima:
+    """One entry for each distinct value, best first."""
+
+    def __init__(self, width: np.ndarray, tol: float) -> None:
+        self.entries: list[Entry] = []
+        self.capacity = _LEAST_KEPT
+        self.tol = tol
+        self._near = _SAME_POSITION * width
+
+    def add(self, bottom: Bottom, *, found: int = 1) -> None:
+        """Enter a descent. It absorbs every entry that it cannot be told from."""
+        entries, tol = self.entries, self.tol
+        if len(entries) >= self.capacity and entries[-1].bottom.beats(bottom, tol):
+            return
+        same = [entry for entry in entries if entry.bottom.matches(bottom, tol)]
+        if not same:
+            self._insert(Entry(bottom, max(found, 1)))
+            return
+        # A rough value may match several exact ones, which stay distinct.
+        entry = min(same, key=lambda entry: abs(entry.bottom.value - bottom.value))
+        entry.found += found
+        self.refine(entry, bottom)
+
+    def refine(self, entry: Entry, bottom: Bottom) -> None:
+        """Take in another descent to the entry's value."""
+        old = entry.bottom
+        if (bottom.polished, -bottom.value) >= (old.polished, -old.value):
+            self.entries = [other for other in self.entries if other is not entry]
+            entry.bottom, bottom = bottom, old
+            entry.elsewhere = [z for z in entry.elsewhere if self.apart(z, entry.bottom.z)]
+            for twin in [e for e in self.entries if e.bottom.matches(entry.bottom, self.tol)]:
+                self.entries = [other for other in self.entries if other is not twin]
+                entry.found += twin.found
+                self._note(entry, twin.bottom.z)
+            self._insert(entry)
+        if bottom.matches(entry.bottom, self.tol):
+            self._note(entry, bottom.z)
+
+    def bar(self, keep: int) -> float:
+        """The value that a minimum must beat to be among the `keep` lowest, if that is several."""
+        if keep == 1:
+            return -np.inf
+        return self.entries[keep - 1].bottom.value if len(self.entries) >= keep else np.inf
+
+    def each_found_twice(self, keep: int) -> bool:
+        """While some of the `keep` lowest were found just once, others may have been missed."""
+        return keep == 1 or all(entry.found > 1 for entry in self.entries[:keep])
+
+    def _insert(self, entry: Entry) -> None:
+        at = bisect(self.entries, entry.bottom.value, key=lambda other: other.bottom.value)
+        self.entries.insert(at, entry)
+        del self.entries[self.capacity :]
+
+    def _note(self, entry: Entry, z: np.ndarray) -> None:
+        known = [entry.bottom.z, *entry.elsewhere]
+        if len(known) < _POSITIONS and all(self.apart(z, other) for other in known):
+            entry.elsewhere.append(z)
+
+    def apart(self, a: np.ndarray, b: np.ndarray) -> bool:
+        return bool((np.abs(a - b) > self._near).any())

@@ -1,0 +1,80 @@
+"""What a search returns."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+
+class Status(IntEnum):
+    """Why a search ended. Only the first two are successes."""
+
+    TARGET = 0
+    EVIDENCE = 1
+    MAX_EVALS = 2
+    MAX_TIME = 3
+    NO_FINITE_VALUE = 4
+    UNBOUNDED = 5
+    MISMATCH = 6
+    INTERRUPTED = 7
+    CALLBACK = 99  # SciPy's code for the same.
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """One distinct value at which descents have ended."""
+
+    x: Any
+    fun: float
+    positions: list[Any] = field(repr=False)  #: Some distinct points with this value, `x` first.
+    found: int  #: How many descents ended here.
+    converged: bool  #: Whether it was polished to full precision.
+
+
+class History(NamedTuple):
+    """The best value so far, at the moments when it fell."""
+
+    nfev: np.ndarray
+    seconds: np.ndarray
+    fun: np.ndarray
+
+
+class Result(OptimizeResult):
+    """A SciPy `OptimizeResult` that prints as a summary.
+
+    Attributes:
+        x: The best point, as NumPy arrays in the structure of `x0`.
+        fun: The objective at `x`, or if it is noisy, the mean of fresh calls there.
+        success: Whether the target was reached or, without one, the evidence rule was met.
+        status: A `Status`, which `message` puts in words.
+        nfev: Evaluations of the objective, all told. `njev` counts those with a gradient.
+        nit: Hops of `Hopping`, or steps of `GLD`.
+        minima: A `Minimum` for each of the lowest distinct values, best first.
+        history: A `History`.
+        method: The method, with whatever it chose for itself filled in.
+        path: "compiled" or "python".
+        gradient: "autodiff", "jac" or "finite differences".
+        precision: "float64", or the coarser type that the objective computes in.
+        noise: The standard deviation of repeated calls. It is 0 for most objectives.
+        nonfinite: How many evaluations gave NaN or +inf.
+        seconds: How long the search took.
+    """
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=8, edgeitems=3, precision=8, linewidth=10**4):
+            x = " ".join(str(self.x).split())
+        values = ", ".join(f"{minimum.fun:.8g}" for minimum in self.minima[:4])
+        rows = {
+            "success": f"{self.success}. {self.message}",
+            "fun": f"{self.fun:.12g}",
+            "x": x if len(x) <= 200 else f"{x[:200]} ...",
+            "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
+            "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
+            "method": repr(self.method),
+            "path": f"{self.path}, {self.gradient}, {self.precision}",
+            "noise": self.noise and f"calls vary by about {self.noise:.2g}, so fun is a mean",
+            "nonfinite": self.nonfinite and f"{self.nonfinite:,} evaluations gave NaN or +inf",
+        }
+        return "\n".join(f"{name:>9}: {text}" for name, text in rows.items() if text)

@@ -1,0 +1,125 @@
+"""The one loop that runs every method.
+
+A method's chain is a generator. It yields a `Leg` and gets back the `Lane` that the leg ended in,
+or it yields points, as the rows of an array, and gets back their values. It never sees a budget,
+a clock or the user's function.
+"""
+
+from collections.abc import Callable, Generator
+from typing import Any, NoReturn, Protocol, TypeVar
+
+import numpy as np
+
+from driftopt.dynamics.noise import new_key
+from driftopt.objective.ledger import Halt
+from driftopt.objective.objective import Objective
+from driftopt.search.engines.compiled import CompiledEngine
+from driftopt.search.engines.hosted import HostedEngine
+from driftopt.search.legs.leg import Leg
+from driftopt.search.legs.quench import RUNAWAY
+from driftopt.search.minima import Minima
+from driftopt.search.result import Status
+
+T = TypeVar("T")
+Chain = Generator[Leg | np.ndarray, Any, T]
+
+# No bounded function that anyone minimizes goes below this.
+_ABYSS = -1e150
+_CLOSING = 0.9
+
+
+class Method(Protocol):
+    @property
+    def logarithms(self) -> bool:
+        """Whether it wants ranges that span decades searched in logarithms."""
+
+    def search(self, run: "Run") -> None:
+        """Drive chains until the run halts."""
+
+
+class Run:
+    """A search in progress."""
+
+    def __init__(
+        self,
+        method: Method,
+        objective: Objective,
+        rng: np.random.Generator,
+        *,
+        chains: int,
+        tol: float,
+        on_iteration: Callable[["Run"], None] | None,
+    ) -> None:
+        self.method = method  # A method that chooses its own settings puts them here.
+        self.objective = objective
+        self.space, self.ledger = objective.space, objective.ledger
+        self.key = new_key(rng)  # Drawn first, as `simulate` draws it, so that both see one noise.
+        self.rng = rng
+        self.chains = chains
+        self.minima = Minima(self.space.width, tol)
+        self.nit = 0
+        self.status: Status | None = None
+        self.remarks: list[str] = []  # Sentences for the result's message.
+        self._on_iteration = on_iteration
+        self._engines: dict[tuple[int, bool], CompiledEngine | HostedEngine] = {}
+
+    def drive(self, chains: list[Chain[Any]], *, quenches: bool = True) -> list[Any]:
+        """Run chains side by side until all have returned, and give what they return."""
+        shape = len(chains), quenches
+        if shape not in self._engines:
+            kind = CompiledEngine if self.objective.compiled else HostedEngine
+            self._engines[shape] = kind(self.objective, len(chains), quenches=quenches)
+        engine = self._engines[shape]
+        returned: list[Any] = [None] * len(chains)
+        replies: dict[int, Any] = dict.fromkeys(range(len(chains)))
+        while replies or engine.lanes.legs:
+            for lane, reply in list(replies.items()):
+                del replies[lane]
+                try:
+                    request = chains[lane].send(reply)
+                except StopIteration as stop:
+                    returned[lane] = stop.value
+                    continue
+                if isinstance(request, Leg):
+                    engine.lanes.begin(lane, request)
+                else:
+                    replies[lane] = self.objective.values(request)
+            if engine.lanes.legs:
+                lowest = self.ledger.value
+                engine.advance()
+                if reports := engine.lanes.collect():
+                    replies |= reports
+                    self.ledger.chronicle()
+                if self.ledger.value < lowest and self.falls_without_end():
+                    raise Halt
+        return returned
+
+    def perform(self, chain: Chain[T]) -> T:
+        """Run one chain."""
+        return self.drive([chain])[0]
+
+    def iterate(self, count: int = 1) -> None:
+        """Count iterations, and let the caller look on."""
+        self.nit += count
+        if self._on_iteration:
+            self._on_iteration(self)
+
+    @property
+    def closing(self) -> bool:
+        """Whether so little of a budget is left that the best point should be finished now."""
+        ledger = self.ledger
+        return (
+            ledger.nfev >= _CLOSING * ledger.max_evals
+            or ledger.seconds >= _CLOSING * ledger.max_time
+        )
+
+    def stop(self, status: Status) -> NoReturn:
+        self.status = status
+        raise Halt
+
+    def falls_without_end(self) -> bool:
+        """Whether the best point shows that there is no minimum."""
+        if self.ledger.x is None:
+            return False
+        far = np.abs(self.space.to_z(self.ledger.x) / self.space.width) >= RUNAWAY
+        return self.ledger.value < _ABYSS or bool(far.any())
