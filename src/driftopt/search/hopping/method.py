@@ -55,7 +55,7 @@ class _Chain:
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
         self._portfolio = Portfolio(rng)
-        self._patience: float = constants.STALE_HOPS
+        self._patience: float = constants.STALE_HOPS + constants.STALE_DIM * run.space.dimension
         self._spacing = 0.0
         self._cloud_size = 4 + int(3 * math.log(run.space.dimension))
         self._cloud_credit = 0.0

@@ -27,7 +27,7 @@ class Move:
     def depart(self, walk: "Walk", home: Bottom) -> Departure:
         raise NotImplementedError
 
-    def learn(self, *, returned: bool) -> None:
+    def learn(self, *, returned: bool, improved: bool) -> None:
         """Take note of whether the hop fell back into a known minimum."""
 
 
@@ -40,7 +40,7 @@ class Thermal(Move):
         self._gain = constants.FIRST_GAIN
         self._returned: bool | None = None
 
-    def learn(self, *, returned: bool) -> None:
+    def learn(self, *, returned: bool, improved: bool) -> None:
         if self._returned not in (None, returned):
             self._gain = max(constants.LEAST_GAIN, constants.GAIN_DECAY * self._gain)
         self._returned = returned
@@ -141,6 +141,7 @@ class Trend(Move):
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng)
         self._newest: Bottom | None = None
+        self._reach = constants.TREND_REACH
 
     def ready(self, walk: "Walk") -> bool:
         enough = len(walk.trail) >= min(walk.space.dimension + 3, constants.TREND_POINTS)
@@ -150,8 +151,15 @@ class Trend(Move):
         yield from ()
         self._newest = walk.trail[-1]
         offsets = (np.array([bottom.z for bottom in walk.trail]) - home.z) / walk.space.width
-        step = trend_step(offsets, np.array([bottom.value - home.value for bottom in walk.trail]))
+        rises = np.array([bottom.value - home.value for bottom in walk.trail])
+        step = trend_step(offsets, rises, self._reach)
         return _near(home, home.z + step * walk.space.width, np.abs(step).max() / 3 + 1e-6)
+
+    def learn(self, *, returned: bool, improved: bool) -> None:
+        factor = 2.0 if improved or returned else 0.5
+        self._reach = min(max(factor * self._reach, constants.TREND_LEAST), constants.TREND_REACH)
+        if improved:
+            self._newest = None
 
 
 class Difference(Move):

@@ -8,13 +8,13 @@ from driftopt.search.hopping import constants
 _LOOSE = 10.0
 
 
-def trend_step(offsets: np.ndarray, rises: np.ndarray) -> np.ndarray:
+def trend_step(offsets: np.ndarray, rises: np.ndarray, reach: float) -> np.ndarray:
     """The step towards the bottom of a round bowl through minima at `offsets`, `rises` higher."""
     squares = np.einsum("ij,ij->i", offsets, offsets)
-    typical = np.sort(squares)[len(squares) // 2] or 1.0
+    typical = np.sort(squares)[int(len(squares) * constants.TREND_Q)] or 1.0
     squares /= typical
     # Far minima say less about the trend here.
-    weights = 1 / (1 + squares)
+    weights = 1 / (1 + squares) ** constants.TREND_W
     design = np.column_stack(
         [offsets / typical**0.5, _LOOSE * squares, np.full_like(rises, _LOOSE)]
     )
@@ -23,5 +23,5 @@ def trend_step(offsets: np.ndarray, rises: np.ndarray) -> np.ndarray:
     kernel = design @ design.T + constants.TREND_RIDGE * np.eye(len(rises))
     fit = np.linalg.solve(kernel, rises / (np.abs(rises).max() or 1.0) * weights) @ design
     slope, curvature = fit[:-2], 2 * _LOOSE * fit[-2]
-    least_curvature = float(np.linalg.norm(slope)) / constants.TREND_REACH or 1.0
+    least_curvature = float(np.linalg.norm(slope)) / reach or 1.0
     return -slope / max(curvature, least_curvature) * typical**0.5

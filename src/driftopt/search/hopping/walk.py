@@ -30,7 +30,7 @@ class Walk:
         self.elite: list[Camp] = []  # Best first.
         self.trail: deque[Bottom] = deque(
             maxlen=min(
-                2 * self.space.dimension + 4,
+                int(constants.TM * self.space.dimension) + 4,
                 constants.TREND_MOST,
                 4 + 2**22 // self.space.dimension,
             )
@@ -72,7 +72,7 @@ class Walk:
         self.hops += 1
 
         known = self._recognize(bottom, home)
-        account.move.learn(returned=known is not None)
+        account.move.learn(returned=known is not None, improved=bottom.beats(home.bottom))
         gain = 0.0
         if known is None:
             gain = self._admit(bottom, home.bottom, bar)
