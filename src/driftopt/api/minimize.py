@@ -18,7 +18,7 @@ from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
 from driftopt.objective.space import Space
 from driftopt.objective.survey import survey
-from driftopt.search import conclusion
+from driftopt.search import conclusion, verdict
 from driftopt.search.gld import GLD
 from driftopt.search.hopping.method import Hopping
 from driftopt.search.progress import show_progress
@@ -90,6 +90,7 @@ def minimize(
         A `Result`. If an exception or Ctrl-C ends the search, the exception carries the best
         result so far as its attribute `result`.
     """
+    caller_x64 = bool(jax.enable_x64.value)
     method = _read_method(method)
     domain = read_domain(x0, bounds, starts, scale)
     space = Space(domain, logarithms=method.logarithms)
@@ -101,17 +102,16 @@ def minimize(
         checks.generator(rng),
         chains=1 if chains is None else checks.count("chains", chains),
         tol=0.0 if tol is None or tol == 0 else checks.positive("tol", tol),
-        on_iteration=None if callback is None else _observer(callback),
+        on_iteration=None if callback is None else _observer(callback, caller_x64),
     )
     start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
-    caller_x64 = bool(jax.config.jax_enable_x64)
     try:
         with jax.enable_x64(True), show_progress(run.ledger, progress):
             with contextlib.suppress(Halt):
                 survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
-                conclusion.hold_back(run)
+                verdict.hold_back(run)
                 _search(run)
-            status = conclusion.verify(run)
+            status = verdict.verify(run)
     except BaseException as error:
         if run.ledger.nfev:
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
@@ -123,9 +123,9 @@ def _search(run: Run) -> None:
     run.ledger.grant(1)
     if run.space.dimension:
         run.method.search(run)
-    elif run.ledger.target == -math.inf and run.ledger.x is not None:
+    else:
         run.remarks.append("The bounds leave only this point.")
-        run.stop(Status.EVIDENCE)
+        run.stop(Status.EVIDENCE if run.ledger.target == -math.inf else Status.MAX_EVALS)
 
 
 def _read_method(method: Any) -> Hopping | GLD:
@@ -149,26 +149,45 @@ def _open_ledger(space: Space, max_evals: Any, max_time: Any, target: Any) -> Le
     )
 
 
-def _observer(callback: Any) -> Callable[[Run], None]:
-    parameters = set(inspect.signature(checks.function("callback", callback)).parameters)
+def _observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
+    wants_result = _wants_result(checks.function("callback", callback))
 
     def observe(run: Run) -> None:
-        ledger = run.ledger
-        if ledger.x is None:
+        value, flat = run.ledger.leader
+        if flat is None:
             return
-        x = run.space.layout.unflatten(ledger.x.copy())
+        x = run.space.layout.unflatten(flat.copy())
         try:
-            if parameters == {"intermediate_result"}:
-                state = OptimizeResult(x=x, fun=ledger.value, nfev=ledger.nfev, nit=run.nit)
-                answer = callback(intermediate_result=state)
-            else:
-                answer = callback(x)
+            with jax.enable_x64(caller_x64):
+                if wants_result:
+                    state = OptimizeResult(x=x, fun=value, nfev=run.ledger.nfev, nit=run.nit)
+                    answer = callback(intermediate_result=state)
+                else:
+                    answer = callback(x)
         except StopIteration:
             answer = True
-        if isinstance(answer, bool | np.bool_) and answer:
+        # Only a truth value stops the search, and not the count that `file.write` returns.
+        if answer is True or (getattr(answer, "dtype", None) == np.bool_ and answer.all()):
             run.stop(Status.CALLBACK)
 
     return observe
+
+
+def _wants_result(callback: Callable[..., Any]) -> bool:
+    """Which of SciPy's two forms the callback has."""
+    try:
+        signature = inspect.signature(callback)
+    except ValueError:  # Some built-ins have none.
+        return False
+    if set(signature.parameters) == {"intermediate_result"}:
+        return True
+    try:
+        signature.bind(None)
+    except TypeError:
+        raise TypeError(
+            f"callback takes {signature}; give one that takes (x) or (intermediate_result)."
+        ) from None
+    return False
 
 
 def _attach(result: Result, error: BaseException) -> None:

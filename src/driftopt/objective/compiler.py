@@ -37,7 +37,8 @@ def host() -> Any:
     JAX's hands each call to another thread, which costs more than a whole tick. The only other
     way to stop that is a global setting, and those belong to the caller.
     """
-    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return client.local_devices()[0]
 
 
 def default_device() -> Any:
@@ -72,7 +73,7 @@ def compile_function(
     """`function`, compiled for arguments like these. `key` stands for all that it closes over."""
     leaves, structure = jax.tree.flatten(arguments)
     types = [(np.shape(leaf), leaf.dtype) for leaf in leaves]
-    signature = (key, device, structure, *types, jax.config.jax_enable_x64)
+    signature = (key, device, structure, *types, jax.enable_x64.value)
     options = _SMALL_OPTIONS if small else _BULK_OPTIONS
     return remember(signature, lambda: _compile(function, arguments, device, options, donate))
 

@@ -52,7 +52,11 @@ def trace_if_possible(
 
 
 def _remedy(function: Function, error: Exception, caller_x64: bool) -> Function | None:
-    lacks_at = isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)
+    lacks_at = (
+        isinstance(error, AttributeError)
+        and isinstance(error.obj, np.ndarray)
+        and hasattr(jax.Array, error.name or "")
+    )
     indexed_by_tracer = isinstance(error, jax.errors.TracerArrayConversionError)
     if (lacks_at or indexed_by_tracer) and not function.needs_jax_arrays:
         return replace(function, needs_jax_arrays=True)

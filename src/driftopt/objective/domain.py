@@ -80,11 +80,15 @@ def _sides(bounds: Any) -> tuple[Any, Any]:
 
 
 def _first_of(starts: Any) -> Any:
-    if isinstance(starts, list | np.ndarray | jax.Array) or type(starts) is tuple:
-        if len(starts) == 0:
-            raise ValueError("starts is empty; give at least one point.")
-        return starts[0]
-    return jax.tree.map(lambda leaf: leaf[0], starts, is_leaf=lambda n: type(n) is list)
+    is_array = isinstance(starts, list | np.ndarray | jax.Array) or type(starts) is tuple
+    try:
+        if is_array:
+            return starts[0]
+        return jax.tree.map(lambda leaf: leaf[0], starts, is_leaf=lambda n: type(n) is list)
+    except (IndexError, TypeError):
+        raise ValueError(
+            f"starts is {starts!r}; give one or more points, along a leading axis."
+        ) from None
 
 
 def _zeros_like(side: np.ndarray) -> Any:

@@ -67,16 +67,26 @@ def read_values(returned: Any, count: int, xp: Any = np) -> Any:
     """What the objective returned, as a vector of `count` real numbers."""
     if returned is None:
         raise TypeError("The objective returned None; is a return statement missing?")
-    if isinstance(returned, tuple) and len(returned) == 2 != count:
+    if isinstance(returned, tuple | list) and len(returned) == 2 != count:
         raise TypeError("The objective returned a pair; for (value, gradient), pass jac=True.")
-    values = xp.asarray(returned)
+    if np.ma.is_masked(returned):  # The number under a mask is no value.
+        returned = returned.astype(float).filled(np.nan)
+    try:
+        values = xp.asarray(returned)
+    except ValueError:  # Its parts differ in shape.
+        values = np.array(None)
     if not (jnp.issubdtype(values.dtype, jnp.floating) or values.dtype.kind in "iub"):
         hint = "; return its real part or its abs" if values.dtype.kind == "c" else ""
         raise TypeError(f"The objective returned {returned!r}, which is not a real number{hint}.")
     if values.size != count:
+        fix = (
+            "Residuals are a least_squares problem: return their sum of squares."
+            if count == 1
+            else f"With vectorized=True, reduce over axis 0 for each of the {count} points."
+        )
         raise ValueError(
             f"The objective returned an array of shape {values.shape}, and not one number for each "
-            "point. Residuals are a least_squares problem: return their sum of squares."
+            f"point. {fix}"
         )
     return values.reshape(count)
 

@@ -25,6 +25,7 @@ class Layout:
     """Flattens pytrees shaped like `x0`, and rebuilds them. Other leaves pass through."""
 
     def __init__(self, x0: Any, name: str = "x0") -> None:
+        self._treedef: Any
         self._leaves, self._treedef = jax.tree.flatten(x0, is_leaf=_is_number_list)
         self._is_array = jax.tree_util.treedef_is_leaf(self._treedef)
         self.slots: list[Slot] = []
@@ -47,7 +48,7 @@ class Layout:
         """Join a tree shaped like `x0` into a vector, or with `batch` into rows of a matrix."""
         parts = []
         for slot, leaf in zip(self.slots, self._searched(tree, name), strict=True):
-            array = xp.asarray(leaf, dtype=float if xp is np else None)
+            array = _floats(leaf, name) if xp is np else xp.asarray(leaf)
             lead = array.shape[:1] if batch else ()
             if array.shape != lead + slot.shape and (batch or array.size != math.prod(slot.shape)):
                 wanted = f"{slot.shape} after a leading axis" if batch else f"{slot.shape}"
@@ -66,7 +67,9 @@ class Layout:
         parts = []
         for slot, leaf in zip(self.slots, self._searched(tree, name), strict=True):
             array = np.asarray(leaf, dtype=object)
-            array = np.where(np.equal(array, np.array(None)), missing, array).astype(float)
+            array = _floats(
+                np.where(np.equal(array, np.array(None)), missing, array).tolist(), name
+            )
             try:
                 parts.append(np.broadcast_to(array, slot.shape).ravel())
             except ValueError:
@@ -93,6 +96,13 @@ class Layout:
         except (ValueError, TypeError) as error:
             raise ValueError(f"{name} must have the structure of x0. {error}") from None
         return [leaves[slot.leaf] for slot in self.slots]
+
+
+def _floats(leaf: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(leaf, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} is {leaf!r}; give numbers, in rows of equal length.") from None
 
 
 def _is_number_list(node: Any) -> bool:

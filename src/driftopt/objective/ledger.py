@@ -19,7 +19,7 @@ class Ledger:
 
     def __init__(
         self, max_evals: int = UNLIMITED, max_time: float = math.inf, target: float = -math.inf
-    ):
+    ) -> None:
         self.max_evals = max_evals
         self.max_time = max_time
         self.target = target
@@ -31,6 +31,7 @@ class Ledger:
         # While values are noisy, the lowest is only a nominee, for someone else to judge.
         self.noisy = False
         self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
+        self._full_time = max_time
         self._found_at = (0, 0.0)
         self._overtime = False
         self._began = time.perf_counter()
@@ -43,10 +44,23 @@ class Ledger:
     def remaining(self) -> int:
         return self.max_evals - self.held_back - self.nfev
 
+    @property
+    def leader(self) -> tuple[float, np.ndarray | None]:
+        """The best value and point, or while there are none, the nominee."""
+        return self.nominee if self.x is None else (self.value, self.x)
+
+    def hold_back(self, evaluations: int, seconds: float) -> None:
+        """Keep this much of the budgets until `release`, but at most half of what is left."""
+        self.held_back = min(evaluations, (self.remaining + 1) // 2)
+        self.max_time -= min(seconds, max(self.max_time - self.seconds, 0) / 2)
+
+    def release(self) -> None:
+        self.held_back, self.max_time = 0, self._full_time
+
     def grant(self, wanted: int) -> int:
         """How many of `wanted` evaluations may go ahead. Raises `Halt` if none."""
         remaining = self.remaining
-        over = self.value <= self.target or self.seconds >= self.max_time
+        over = self.value <= self.target or (self.seconds >= self.max_time and self.nfev > 0)
         if remaining <= 0 or (over and not self._overtime):
             raise Halt
         return min(wanted, remaining)
@@ -90,6 +104,14 @@ class Ledger:
         """Make `x` the best point."""
         self.x, self.value = x, value
         self._found_at = (evaluation, self.seconds)
+
+    def restate(self, x: np.ndarray, value: float) -> None:
+        """Make `x` the best point at a value that has been checked, even if others seemed lower."""
+        if self.x is None:
+            self._found_at = (self.nfev, self.seconds)
+        self.x, self.value = x, value
+        found = self._found_at[0]
+        self.history = [entry for entry in self.history if entry[0] < found and entry[2] > value]
 
     def chronicle(self) -> None:
         """Add the best point to the history, if it is not there yet."""

@@ -19,6 +19,7 @@ class Objective:
     plain: Plain
     space: Space
     compiled: Compiled | None = None
+    original: Plain | None = None  # The user's own function, if the search runs its trace.
     why_plain: str = ""  # Why a function that uses JAX is not compiled.
     epsilon: float = FLOAT64_EPSILON  # The relative rounding of its values.
     granularity: float = FLOAT64_EPSILON  # The least relative change of x that it notices.

@@ -25,7 +25,7 @@ class Plain:
     def evaluate(
         self, points: np.ndarray, thresholds: list[float] | None
     ) -> tuple[list[float], list[Any]]:
-        """Values, and the user's gradient (else None) wherever the value is within its threshold."""
+        """Values, and the user's gradient (else None) wherever a value is within its threshold."""
         if self.function.vectorized:
             return self._evaluate_together(points, thresholds)
         function, ledger = self.function, self.ledger

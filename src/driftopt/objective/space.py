@@ -19,6 +19,10 @@ _LOOSE_RATIO = 1e3
 _MIXED_UNITS_SPREAD = 2.0
 # How much further than x0 suggests to look, at times, when nothing else says how far.
 _UNBOUNDED_REACH = 30.0
+# An x0 this small may stand for zero, so searches at times begin as far away as they would from 0.
+_NEARLY_ZERO = 1e-7
+# A bound beyond this, such as the largest float, stands for none. Its square would overflow.
+_NEARLY_INFINITE = 1e150
 
 
 class Chart(NamedTuple):
@@ -60,7 +64,7 @@ class Space:
         self.layout = domain.layout
         self._domain, self._free = domain, free
         self._faces = low, high = domain.lower[free], domain.upper[free]
-        boxed = np.isfinite(low) & np.isfinite(high)
+        boxed = (low > -_NEARLY_INFINITE) & (high < _NEARLY_INFINITE)
         self._logarithmic = logarithms & boxed & (low > 0) & (high / _DECADES_RATIO >= low)
         self.lower, self.upper = self._free_to_z(low), self._free_to_z(high)
         self.dimension = len(low)
@@ -68,12 +72,14 @@ class Space:
 
         x0 = domain.starts[0] if len(domain.starts) else _plain_point(domain)
         scale = (_scale_of(x0, domain) if domain.scale is None else domain.scale)[free]
-        half_box = self.upper / 2 - self.lower / 2
+        half_box = np.where(boxed, self.upper / 2 - self.lower / 2, np.inf)
         informed = len(domain.starts) > 0 or domain.scale is not None
         local = ~boxed | (informed & ~self._logarithmic & (half_box / _LOOSE_RATIO > scale))
         # Searches begin within `_near` of the centre, and at times as far away as `_far`.
         self._near = np.where(local, scale, half_box)
-        reach = scale * (_UNBOUNDED_REACH if domain.scale is None else 1)
+        reach = scale
+        if domain.scale is None:
+            reach = np.where(scale < _NEARLY_ZERO, 1, _UNBOUNDED_REACH * scale)
         self._far = np.where(boxed, np.where(local, 2 * half_box, half_box), reach)
         self._centre = np.where(local, x0[free], np.where(boxed, self.lower, 0) + self._near)
         self.width = 2 * self._near

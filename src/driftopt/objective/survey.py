@@ -1,6 +1,9 @@
 """The first few evaluations: they settle the path, the precision, the noise and trust in `jac`."""
 
+import contextlib
 import math
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +12,17 @@ from driftopt.objective.compiler import compile_function, default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.function import Function
 from driftopt.objective.layout import Layout
+from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
+from driftopt.objective.plain import Plain
 from driftopt.objective.tracing import Traced
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 # Repeated calls that differ by less than this share differ by rounding, as threaded sums do.
 _REPEATABLE = 1e-11
 _NOISE_SAMPLES = 8
+# A value that is a fraction with a denominator up to this may be a share of simulated events.
+_MOST_EVENTS = 10**6
 # How many points to try in search of a finite value, before assuming an ordinary function.
 _ATTEMPTS = 30
 # The share by which a slope and its difference quotient may differ.
@@ -37,7 +44,7 @@ def survey(
     if traced:
         _adopt(objective, traced)
     elif ledger.value <= ledger.target:  # Only a lucky draw stands between us and the answer.
-        _measure_noise(objective, x, ledger.value)
+        _measure_noise(objective, x, ledger.value, repeats=1)
     elif objective.space.dimension:
         _examine(objective, x, rng)
 
@@ -45,6 +52,7 @@ def survey(
 def _adopt(objective: Objective, traced: Traced) -> None:
     objective.epsilon = objective.granularity = traced.value.epsilon
     objective.ledger.grant(1)  # Compile nothing for a search that is already over.
+    objective.original = objective.plain
     if traced.gradient is None:
         # Its values can still be compiled, and differenced from Python.
         program, x = traced.value, np.zeros(traced.value.input.shape)
@@ -53,7 +61,8 @@ def _adopt(objective: Objective, traced: Traced) -> None:
         call = compile_function(
             ("value", traced.key), program.__call__, constants, x, device=device, small=False
         )
-        objective.plain.function = Function(lambda x: call(constants, x)[0], Layout(x))
+        function = Function(lambda x: call(constants, x)[0], Layout(x))
+        objective.plain = Plain(function, objective.ledger)
     elif objective.space.dimension:
         objective.compiled = Compiled(traced, objective.space, objective.ledger)
 
@@ -75,31 +84,49 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
         z = space.draw(rng)
     else:
         return
-    with np.errstate(over="ignore"):
-        if float(np.float32(value)) == value != round(value):
-            objective.epsilon = objective.granularity = _FLOAT32_EPSILON
-    _measure_noise(objective, x, value)
+    if _is_float32(plain.returned, value):
+        objective.epsilon = objective.granularity = _FLOAT32_EPSILON
+    # A count of random events may well come out the same twice.
+    is_count = float(Fraction(value).limit_denominator(_MOST_EVENTS)) == value
+    _measure_noise(objective, x, value, repeats=_NOISE_SAMPLES - 1 if is_count else 1)
     if objective.noise:
         return
     if gradient is not None:
         _check_gradient(objective, space.to_z(x), value, space.chart.pull_back(x, gradient), rng)
         return
-    nudged = x * (1 + _FLOAT32_EPSILON / 8 * rng.uniform(0.5, 1, len(x)))
-    if plain.values(np.where(space.allows(nudged), nudged, x)[None]) == [value]:
+
+    def notices(share: float) -> bool:
+        nudged = x * (1 + share * rng.uniform(0.5, 1, len(x)))
+        return plain.values(np.where(space.allows(nudged), nudged, x)[None]) != [value]
+
+    # A plateau notices neither.
+    if not notices(_FLOAT32_EPSILON / 8) and notices(math.sqrt(_FLOAT32_EPSILON)):
         objective.granularity = _FLOAT32_EPSILON
 
 
-def _measure_noise(objective: Objective, x: np.ndarray, value: float) -> None:
+def _is_float32(returned: Any, value: float) -> bool:
+    """Judged by its type, or by its digits, unless it is a whole number and so has few anyway."""
+    with np.errstate(over="ignore"):
+        short = float(np.float32(value)) == value != round(value)
+    return short or np.asarray(returned).dtype == np.float32
+
+
+def _measure_noise(objective: Objective, x: np.ndarray, value: float, *, repeats: int) -> None:
     plain, ledger = objective.plain, objective.ledger
     target, ledger.target = ledger.target, -math.inf
     try:
-        (again,) = plain.values(x[None])
-        if abs(again - value) <= max(_REPEATABLE, 8 * objective.epsilon) * abs(value):
-            return
-        objective.noise = abs(again - value) if math.isfinite(again) else 0.0
+        draws, rounding = [value], max(_REPEATABLE, 8 * objective.epsilon) * abs(value)
+        while abs(draws[-1] - value) <= rounding:
+            if len(draws) > repeats:
+                return
+            draws += plain.values(x[None])
         ledger.distrust()
-        draws = np.array([value, again, *plain.values(np.tile(x, (_NOISE_SAMPLES - 2, 1)))])
-        objective.noise = float(np.std(draws[np.isfinite(draws)]))
+        with contextlib.suppress(Halt):
+            while len(draws) < _NOISE_SAMPLES:
+                draws += plain.values(x[None])
+        finite = [draw for draw in draws if math.isfinite(draw)]
+        objective.noise = float(np.std(finite))
+        ledger.nominee = (float(np.mean(finite)), x)  # The answer, if the budget ends here.
     finally:
         ledger.target = target
 
@@ -111,7 +138,7 @@ def _check_gradient(
     gradient: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Refuse a `jac` if difference quotients at two scales agree with each other and not with it."""
+    """Refuse a `jac` if difference quotients at two scales agree, but not with it."""
     space = objective.space
     # Uphill along every axis, so that the terms of the slope cannot cancel.
     direction = np.where(gradient < 0, -1, 1) * rng.uniform(0.5, 1, len(z)) * space.width

@@ -1,6 +1,6 @@
 """Turns the objective into programs for its value and its gradient, if that is faithful."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +55,9 @@ def _tracer(function: Function, x: Any) -> Callable[[Callable[..., Any]], Progra
     def retrace(form: Callable[..., Any]) -> Program:
         def call(x: jax.Array, *inputs: Any) -> Any:
             given = dict(zip(remaining[0], inputs, strict=True))
-            args = structure.unflatten([given.get(i, leaf) for i, leaf in enumerate(leaves)])
+            args = jax.tree.unflatten(
+                structure, [given.get(i, old) for i, old in enumerate(leaves)]
+            )
             return form(function, function.argument(x[None] if function.vectorized else x), args)
 
         while True:
@@ -93,6 +95,7 @@ def _differentiate(value: Program) -> Traced:
         program = trace(both, value.input, *value.constants)
         return Program(program.jaxpr, program.constants[: len(program.jaxpr.constvars)])
 
+    key: Hashable
     if any(name.startswith("custom_") for name in value.primitives):
         bare = derive()
         key = value.fingerprint, bare.fingerprint

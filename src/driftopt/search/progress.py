@@ -1,4 +1,4 @@
-"""A live line on standard error. It reads the ledger from Rich's thread, and costs the run nothing."""
+"""A live line on standard error. Rich's thread reads the ledger, so the run pays nothing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,28 +1,63 @@
 """Judges points of a noisy objective, where the lowest value seen is mostly luck."""
 
+import contextlib
 import math
+from typing import Any
 
 import numpy as np
 
+from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
 from driftopt.search.minima import Bottom
+from driftopt.search.run import Chain
 
 #: How many fresh calls make one mean.
 SAMPLES = 32
+# How many standard errors a mean may be off by.
+_ERRORS = 3
 
 
-def judge(objective: Objective, z: np.ndarray, samples: int = SAMPLES) -> Bottom:
-    """The mean at `z`. It becomes the best point if that mean is the lowest."""
-    ledger = objective.ledger
-    points = np.tile(z, (samples, 1))
-    values = objective.values(points)
-    if values.mean() < ledger.value and ledger.remaining >= samples:
-        # That mean was picked for being low, so an unpicked one is what gets reported.
-        picked, values = values.mean(), objective.values(points)
-        if values.mean() < ledger.value and (
-            picked <= ledger.target or values.mean() > ledger.target
-        ):
-            ledger.improve(objective.space.chart.to_x(z), float(values.mean()), ledger.nfev)
-            ledger.chronicle()
+def weigh(objective: Objective, z: np.ndarray) -> Chain[Bottom]:
+    """The mean at `z`. It becomes the best point if two means in a row are the lowest."""
+    ledger, points = objective.ledger, np.tile(z, (SAMPLES, 1))
+    values = yield points
+    if values.mean() < ledger.value:
+        # Among many means some are low by luck too, so the higher of two is the one that counts.
+        values = max(values, (yield points), key=np.mean)
     mean = float(values.mean())
-    return Bottom(z, mean, 3 * float(values.std()) / math.sqrt(samples) if mean < math.inf else 0.0)
+    if mean < ledger.value:
+        ledger.improve(objective.space.chart.to_x(z), mean, ledger.nfev)
+        ledger.chronicle()
+    deviation = float(values.std()) if math.isfinite(mean) else 0.0
+    return Bottom(z, mean, _ERRORS * deviation / math.sqrt(SAMPLES))
+
+
+def judge(objective: Objective, z: np.ndarray) -> Bottom:
+    """`weigh`, for a caller that is not a chain."""
+    chain = weigh(objective, z)
+    points: Any = next(chain)
+    while True:
+        values = objective.values(points)
+        try:
+            points = chain.send(values)
+        except StopIteration as stop:
+            return stop.value
+
+
+def settle(objective: Objective) -> int:
+    """Give the answer a mean that had no part in choosing it. Returns how many calls that took."""
+    ledger, plain = objective.ledger, objective.plain
+    _, x = ledger.leader
+    if x is None:
+        return 0
+    values: list[float] = []
+    with contextlib.suppress(Halt):
+        if ledger.x is None:  # A lucky draw must not stand, even if time is up.
+            with ledger.overtime():
+                values += plain.values(x[None])
+        while len(values) < SAMPLES:
+            values += plain.values(x[None])
+    # A mean that was weighed in full is better than one that the budget cut short.
+    if len(values) == SAMPLES or (values and ledger.x is None):
+        ledger.restate(x, sum(values) / len(values))
+    return len(values)

@@ -9,7 +9,7 @@ from scipy.optimize import OptimizeResult
 
 
 class Status(IntEnum):
-    """Why a search ended. Only the first two are successes."""
+    """Why a search ended."""
 
     TARGET = 0
     EVIDENCE = 1
@@ -20,6 +20,10 @@ class Status(IntEnum):
     MISMATCH = 6
     INTERRUPTED = 7
     CALLBACK = 99  # SciPy's code for the same.
+
+    @property
+    def is_success(self) -> bool:
+        return self in (Status.TARGET, Status.EVIDENCE)
 
 
 @dataclass(frozen=True)

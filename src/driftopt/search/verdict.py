@@ -1,0 +1,96 @@
+"""Checks a run's answer against the user's function, and says how the run stands."""
+
+import math
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from driftopt.objective.ledger import Halt
+from driftopt.search import referee
+from driftopt.search.result import Status
+from driftopt.search.run import Run
+
+# Two ways to compute one value may differ by this many times the rounding of either.
+_ROUNDINGS = 256
+# The lengths of the line on which rounding is measured, in widths, as powers of epsilon. On the
+# first a function is a cubic to within rounding. The others serve where it shows no change at all.
+_LINE_POWERS = (1 / 2, 1 / 3, 1 / 4)
+_LINE_POINTS = 8
+
+
+def hold_back(run: Run) -> None:
+    """Keep what `verify` needs of the budget, but leave the search about half."""
+    ledger = run.ledger
+    if ledger.noisy:
+        # Twice the time, because the pace so far is only a forecast.
+        seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
+        ledger.hold_back(referee.SAMPLES, seconds)
+    elif run.objective.original is not None:
+        ledger.hold_back(1, 0.0)
+
+
+def verify(run: Run) -> Status:
+    """Call the objective afresh at the best point, and say how the run stands."""
+    ledger = run.ledger
+    status = _reason(run) if run.status is None else run.status
+    ledger.release()
+    out_of_budget = status in (Status.MAX_EVALS, Status.MAX_TIME)
+    if ledger.noisy and status != Status.TARGET:
+        in_full = referee.settle(run.objective) == referee.SAMPLES
+        if out_of_budget and in_full and _meets_target(run):
+            return Status.TARGET
+    if ledger.leader[1] is None:
+        return Status.NO_FINITE_VALUE
+    # A plain value needs no second look unless a success rests on it.
+    unchecked = run.objective.original is not None or status.is_success
+    if ledger.x is not None and unchecked and not ledger.noisy:
+        try:
+            with ledger.overtime():
+                return _call_again(run, ledger.x, status)
+        except Halt:
+            return _reason(run)
+    return status
+
+
+def _meets_target(run: Run) -> bool:
+    return -math.inf < run.ledger.value <= run.ledger.target
+
+
+def _reason(run: Run) -> Status:
+    """Why the ledger halted the run."""
+    if _meets_target(run):
+        return Status.TARGET
+    if run.falls_without_end():
+        return Status.UNBOUNDED
+    return Status.MAX_EVALS if run.ledger.remaining <= 0 else Status.MAX_TIME
+
+
+def _call_again(run: Run, x: np.ndarray, status: Status) -> Status:
+    """Put a plain call's value in place of the search's, and deny a success that it contradicts."""
+    ledger, plain = run.ledger, run.objective.original or run.objective.plain
+    seen, (value,) = ledger.value, plain.values(x[None])
+    try:
+        gap, rounding = abs(value - seen), _ROUNDINGS * run.objective.epsilon * abs(seen)
+        if not status.is_success or value <= ledger.target or gap <= rounding:
+            return status
+        # Where terms cancel, rounding is far more than the value suggests. Noise is no excuse.
+        repeats = abs(plain.values(x[None])[0] - value) <= rounding
+        return status if repeats and gap <= _ROUNDINGS * _roughness(run, x) else Status.MISMATCH
+    finally:
+        ledger.restate(x, value)
+
+
+def _roughness(run: Run, x: np.ndarray) -> float:
+    """The objective's rounding near `x`: how far its values on a short line are from a cubic."""
+    space, plain = run.space, run.objective.original or run.objective.plain
+    z = space.to_z(x)
+    inward = np.where(space.upper - z > z - space.lower, 1, -1)
+    direction = inward * space.width * run.rng.uniform(0.5, 1, len(z))
+    # Uneven steps round unevenly. None is near `x`, where there may be a kink.
+    steps = 1 + np.arange(_LINE_POINTS) + run.rng.uniform(0, 0.5, _LINE_POINTS)
+    for power in _LINE_POWERS:
+        line = z + run.objective.epsilon**power * steps[:, None] * direction
+        values = np.array(plain.values(space.chart.to_x(space.clip(line))))
+        if np.isfinite(values).all() and (rises := values - values[0]).any():
+            return float(np.abs(rises - Polynomial.fit(steps, rises, 3)(steps)).max())
+    return 0.0
