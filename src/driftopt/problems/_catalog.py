@@ -1,5 +1,6 @@
 """The built-in problems by name."""
 
+import difflib
 import inspect
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -42,7 +43,9 @@ def get(name: str) -> Problem:
     """
     family, colon, size = name.partition(":")
     if family not in FAMILIES:
-        raise ValueError(f"Unknown problem family {family!r}. Choose from {', '.join(FAMILIES)}.")
+        near = difflib.get_close_matches(family.lower(), FAMILIES, n=1, cutoff=0.8)
+        fix = f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(FAMILIES)}."
+        raise ValueError(f"Unknown problem family {family!r}. {fix}")
     factory = FAMILIES[family]
     if not colon:
         return factory()
