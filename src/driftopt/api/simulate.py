@@ -12,7 +12,8 @@ import psutil
 
 from driftopt import checks
 from driftopt.dynamics.noise import COUNTER_LIMIT, new_key
-from driftopt.dynamics.simulation import Schedule, run_dynamics
+from driftopt.dynamics.schedule import read_schedule
+from driftopt.dynamics.simulation import run_dynamics
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.differences import difference_gradient
 from driftopt.objective.domain import read_domain
@@ -30,11 +31,16 @@ class Simulation:
     """Where the chains went. Arrays are NumPy, in the structure and dtype of `x0`."""
 
     x: Any  #: The last positions, of shape `(chains, *x0.shape)`.
-    path: (
-        Any  #: With `record_every`, the positions at `path_steps`: `(records, chains, *x0.shape)`.
-    )
+    path: Any  #: With `record_every`, the positions at `path_steps`, along one more leading axis.
     path_steps: np.ndarray | None  #: 0, `record_every`, twice that, and so on.
     diverged: np.ndarray  #: For each chain, whether it ended on NaN or infinity.
+
+
+class _NoLedger(Ledger):
+    """A simulation seeks no best point, so no value ends it and none is kept."""
+
+    def record(self, x: np.ndarray, value: float) -> None:
+        pass
 
 
 def simulate(
@@ -78,7 +84,7 @@ def simulate(
     steps = checks.count("steps", steps, least=0)
     chains = len(domain.starts) if chains is None else checks.count("chains", chains)
     record_every = None if record_every is None else checks.count("record_every", record_every)
-    schedules = _schedule("step_size", step_size, steps), _schedule("beta", beta, steps)
+    schedules = read_schedule("step_size", step_size, steps), read_schedule("beta", beta, steps)
     key = new_key(checks.generator(rng))
     wide = any(slot.dtype == np.float64 for slot in layout.slots)
     dtype = np.dtype(np.float64 if wide else np.float32)
@@ -86,7 +92,7 @@ def simulate(
 
     caller_x64 = bool(jax.config.jax_enable_x64)
     function = read_function(fun, layout, args, jac, x64=wide or caller_x64, narrow=not wide)
-    plain = Plain(function, Ledger())
+    plain = Plain(function, _NoLedger())
     first_call(plain, domain.starts[0], caller_x64=caller_x64)
     traced, _ = trace_if_possible(plain, domain.starts[0], jit, caller_x64=caller_x64, dtype=dtype)
     gradient = (
@@ -103,38 +109,14 @@ def simulate(
                 RuntimeWarning,
                 stacklevel=2,
             )
+        # Narrowing copies, and the path may fill the memory.
+        narrow = any(slot.dtype != dtype for slot in layout.slots)
         return Simulation(
-            layout.unflatten(x, narrow=True),
-            None if path is None else layout.unflatten(path, narrow=True),
+            layout.unflatten(x, narrow=narrow),
+            None if path is None else layout.unflatten(path, narrow=narrow),
             None if record_every is None else np.arange(0, steps + 1, record_every),
             diverged,
         )
-
-
-def _schedule(name: str, setting: Any, steps: int) -> Schedule:
-    if not callable(setting) and np.ndim(setting) == 0:
-        number = np.array(checks.positive(name, setting, infinite=name == "beta"))
-        return lambda _: number
-    if not callable(setting) and np.shape(setting) != (steps,):
-        raise ValueError(
-            f"{name} has shape {np.shape(setting)}; give one for each of {steps} steps."
-        )
-
-    def schedule(indices: np.ndarray) -> np.ndarray:
-        values = _tabulate(setting, indices) if callable(setting) else np.asarray(setting)[indices]
-        for extreme in (values.argmin(), values.argmax()):  # Either finds a NaN.
-            where = f"{name} at step {indices[extreme]}"
-            checks.positive(where, values[extreme].item(), infinite=name == "beta")
-        return values
-
-    return schedule
-
-
-def _tabulate(schedule: Callable[[Any], Any], indices: np.ndarray) -> np.ndarray:
-    try:
-        return np.broadcast_to(np.asarray(schedule(indices.astype(float)), float), indices.shape)
-    except (TypeError, ValueError, IndexError):  # It takes one step at a time.
-        return np.array([schedule(index) for index in indices.tolist()], float)
 
 
 def _check_size(

@@ -10,12 +10,10 @@ import numpy as np
 
 from driftopt.dynamics.langevin import langevin_step
 from driftopt.dynamics.noise import gaussian
+from driftopt.dynamics.schedule import Schedule
 from driftopt.objective.compiler import compile_function, default_device, place, slice_size
 from driftopt.objective.program import Program
 from driftopt.objective.tracing import Traced
-
-#: Gives a setting for each of an array of steps, or if it never changes, a single number.
-Schedule = Callable[[np.ndarray], np.ndarray]
 
 # One compiled call reads at most this many steps of a schedule, and records at most this many
 # steps and numbers.
@@ -38,13 +36,16 @@ def run_dynamics(
     traced = gradient if isinstance(gradient, Traced) else None
     every = record_every or steps + 1
     path = np.empty((steps // every + 1, *starts.shape), starts.dtype) if record_every else None
-    rows = 0 if path is None else int(np.clip(_BLOCK_NUMBERS // starts.size, 1, _BLOCK))
+    rows = 0
     if path is not None:
         path[0] = starts
+        rows = int(np.clip(_BLOCK_NUMBERS // starts.size, 1, _BLOCK)) if traced else 1
+    if not steps:
+        return starts, path
 
     def tables(first: int) -> list[np.ndarray]:
-        block = np.minimum(np.arange(first, first + _BLOCK), max(steps - 1, 0))
-        return [schedule(block).astype(starts.dtype) for schedule in schedules]
+        block = np.minimum(np.arange(first, first + _BLOCK), steps - 1)
+        return [_cast(schedule(block), starts.dtype) for schedule in schedules]
 
     def orders(first: int, count: int) -> np.ndarray:
         return np.array([*key, first, count, min(every, steps)], np.uint32)
@@ -70,7 +71,7 @@ def run_dynamics(
         if rows:
             count = min(count, rows * every - done % every)
         if not isinstance(gradient, Traced):
-            count, inputs = 1, gradient(np.array(w).reshape(starts.shape)).astype(starts.dtype)
+            count, inputs = 1, _cast(gradient(np.array(w).reshape(starts.shape)), starts.dtype)
         began = time.perf_counter()
         w, recorded = loop(w, inputs, orders(done, count), *settings)
         if path is not None:
@@ -79,6 +80,11 @@ def run_dynamics(
         w.block_until_ready()
         done, count = done + count, slice_size((time.perf_counter() - began) / count)
     return np.array(w).reshape(starts.shape), path
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(over="ignore"):  # Too large for float32 means infinite, as in compiled code.
+        return values.astype(dtype)
 
 
 def _loop(
