@@ -90,7 +90,7 @@ def simulate(
     dtype = np.dtype(np.float64 if wide else np.float32)
     _check_size(chains, len(domain.starts), layout.size, dtype, steps, record_every)
 
-    caller_x64 = bool(jax.config.jax_enable_x64)
+    caller_x64 = bool(jax.enable_x64.value)
     function = read_function(fun, layout, args, jac, x64=wide or caller_x64, narrow=not wide)
     plain = Plain(function, _NoLedger())
     first_call(plain, domain.starts[0], caller_x64=caller_x64)

@@ -1,78 +1,109 @@
 """The subcommands and their options."""
 
-import contextlib
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
 
 import driftopt
-from driftopt.cli import inputs, output
+from driftopt.cli import failures, inputs, output
 
 app = typer.Typer(
     help="Find the global minimum of a non-convex function by Langevin dynamics.",
     add_completion=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 
-def _option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False)
+def _option(text: str, metavar: str, **settings: Any) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False, **settings)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"driftopt {version('driftopt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command(
-    epilog="Exit codes: 0 success; 1 the search ended without it; 2 a wrong call; "
-    "3 the objective raised an exception; 130 interrupted."
+    epilog="One entry in --x0, --bounds or --scale stands for all coordinates.\n\n"
+    "Exit codes: 0 success; 1 the search ended without it; 2 a wrong call; "
+    "3 your code raised an exception; 130 interrupted."
 )
 def minimize(
     problem: Annotated[
-        str, typer.Argument(help="A built-in, as lennard-jones:26, or your own, as model.py:loss.")
+        str,
+        typer.Argument(
+            metavar="PROBLEM",
+            help="A built-in, as lennard-jones:26, or your own, as model.py:loss.",
+        ),
     ],
     x0: Annotated[str | None, _option("The starting point.", "2,-3")] = None,
     bounds: Annotated[
-        str | None, _option("A range for each coordinate, or one for all. 0: is open.", "0:1,-5:5")
+        str | None, _option("A range for each coordinate. A side left out is open.", "0:1,-5:")
     ] = None,
     scale: Annotated[str | None, _option("How far from x0 to look.", "1,100")] = None,
-    target: Annotated[float | None, _option("Stop at the first value this low.")] = None,
+    dimension: Annotated[
+        int | None, _option("How many coordinates, if no list shows it.", "N", min=1)
+    ] = None,
+    target: Annotated[float | None, _option("Stop at the first value this low.", "VALUE")] = None,
     max_evals: Annotated[float | None, _option("A hard limit on evaluations.", "N")] = None,
     max_time: Annotated[float | None, _option("A limit on time.", "SECONDS")] = None,
-    method: Annotated[Literal["hopping", "gld"], _option("By default, hopping.")] = "hopping",
-    keep: Annotated[int | None, _option("For hopping: how many minima to look for.")] = None,
-    step_size: Annotated[float | None, _option("For gld. By default it chooses.")] = None,
-    beta: Annotated[float | None, _option("For gld. By default it chooses.")] = None,
-    chains: Annotated[int | None, _option("How many chains run side by side.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes the run repeatable.")] = None,
-    progress: Annotated[bool | None, _option("By default, only in a terminal.")] = None,
+    method: Annotated[
+        Literal["hopping", "gld"],
+        _option("By default, hopping.", "hopping|gld", case_sensitive=False),
+    ] = "hopping",
+    keep: Annotated[int | None, _option("For hopping: how many minima to look for.", "N")] = None,
+    step_size: Annotated[float | None, _option("For gld. By default it chooses.", "VALUE")] = None,
+    beta: Annotated[float | None, _option("For gld. By default it chooses.", "VALUE")] = None,
+    max_drift: Annotated[
+        float | None, _option("For gld: the most that the gradient moves a coordinate.", "VALUE")
+    ] = None,
+    polish: Annotated[
+        bool | None, typer.Option("--polish", help="For gld: end with a descent.")
+    ] = None,
+    chains: Annotated[int | None, _option("How many chains run side by side.", "N")] = None,
+    seed: Annotated[int | None, _option("Makes the run repeatable.", "N", min=0)] = None,
+    progress: Annotated[bool | None, typer.Option(help="By default, only in a terminal.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the global minimum of PROBLEM."""
-    search = _method(method, keep=keep, step_size=step_size, beta=beta)
-    region = _region(x0, bounds, scale)
-    builtin = None if ".py" in problem else driftopt.problems.get(problem)
-    if builtin is not None:
-        region = builtin.region | region
-        _check_dimension(region, builtin.dimension)
-    elif x0 is None and bounds is None:
-        raise ValueError("There is nowhere to start: give --x0, --bounds, or both.")
-    try:
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            result = driftopt.minimize(
-                builtin.fun if builtin else inputs.load_function(problem),
-                **region,
-                method=search,
-                target=target,
-                max_evals=max_evals,  # type: ignore[arg-type]
-                max_time=max_time,
-                chains=chains,
-                rng=seed,
-                progress=progress,
-            )
-    except BaseException as error:
-        if isinstance(partial := getattr(error, "result", None), driftopt.Result):
-            output.show_result(partial, builtin, as_json=as_json)
-        raise
+    with failures.reported():
+        search = _method(
+            method, keep=keep, step_size=step_size, beta=beta, max_drift=max_drift, polish=polish
+        )
+        builtin = None if inputs.is_file_reference(problem) else _builtin(problem)
+        region = inputs.read_region(builtin, x0, bounds, scale, dimension)
+        try:
+            with output.stdout_diverted(as_json):
+                result = driftopt.minimize(
+                    builtin.fun if builtin else inputs.load_function(problem),
+                    **region,
+                    method=search,
+                    target=target,
+                    max_evals=max_evals,  # type: ignore[arg-type]  # People write 1e5.
+                    max_time=max_time,
+                    chains=chains,
+                    rng=seed,
+                    progress=progress,
+                )
+        except BaseException as error:
+            if isinstance(partial := getattr(error, "result", None), driftopt.Result):
+                output.show_result(partial, builtin, as_json=as_json)
+            raise
     output.show_result(result, builtin, as_json=as_json)
     raise typer.Exit(0 if result.success else 1)
 
@@ -91,22 +122,8 @@ def _method(name: str, **settings: Any) -> Any:
     return (driftopt.GLD if name == "gld" else driftopt.Hopping)(**given)
 
 
-def _region(x0: str | None, bounds: str | None, scale: str | None) -> dict[str, Any]:
-    region: dict[str, Any] = {}
-    if x0 is not None:
-        region["x0"] = inputs.read_numbers("--x0", x0)
-    if bounds is not None:
-        region["bounds"] = inputs.read_bounds(bounds)
-        if len(region["bounds"]) == 1:
-            region["bounds"] *= len(region.get("x0", [0]))
-    if scale is not None:
-        region["scale"] = inputs.read_numbers("--scale", scale)
-    return region
-
-
-def _check_dimension(region: dict[str, Any], dimension: int) -> None:
-    if len(region.get("bounds", [])) == 1:
-        region["bounds"] *= dimension
-    for name in ("x0", "bounds"):
-        if name in region and len(region[name]) != dimension:
-            raise ValueError(f"--{name} has {len(region[name])} entries; give {dimension}.")
+def _builtin(name: str) -> "driftopt.problems.Problem":
+    family, _, size = name.partition(":")
+    if family not in driftopt.problems.FAMILIES and size.isidentifier():
+        raise ValueError(f"{name!r} is not a built-in. For your own, write {family}.py:{size}.")
+    return driftopt.problems.get(name)

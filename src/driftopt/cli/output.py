@@ -1,13 +1,15 @@
 """Shows results and the built-in problems."""
 
+import contextlib
+import ctypes
+import dataclasses
 import inspect
 import json
 import math
-from collections.abc import Callable, Mapping
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
-
-from rich.console import Console
-from rich.table import Table
 
 if TYPE_CHECKING:
     from driftopt import Result
@@ -16,9 +18,29 @@ if TYPE_CHECKING:
 _FIELDS = "success message nfev njev nit path gradient precision noise nonfinite seconds"
 
 
-def one_line(text: str) -> str:
-    """`text` on one line, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
+def printable(text: str) -> str:
+    """`text` with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@contextlib.contextmanager
+def stdout_diverted(wanted: bool) -> Iterator[None]:
+    """Send to stderr whatever the block prints, even from C code or another process."""
+    if not wanted:
+        yield
+        return
+    stdout = sys.stdout
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        if os.name == "posix":  # C's printf has a buffer of its own.
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def show_result(result: "Result", problem: "Problem | None", *, as_json: bool) -> None:
@@ -33,13 +55,25 @@ def show_result(result: "Result", problem: "Problem | None", *, as_json: bool) -
     ]
     document = {
         "x": result.x.tolist(),
-        "fun": result.fun if math.isfinite(result.fun) else None,  # JSON has no NaN.
+        "fun": result.fun,
         "status": result.status.name,
         **{name: result[name] for name in _FIELDS.split()},
-        "method": repr(result.method),
+        "method": {
+            "name": type(result.method).__name__.lower(),
+            **dataclasses.asdict(result.method),
+        },
         "minima": minima,
     }
-    print(json.dumps(document | ({"optimum": problem.optimum} if problem else {})))
+    print(json.dumps(_strict(document | ({"optimum": problem.optimum} if problem else {}))))
+
+
+def _strict(node: Any) -> Any:
+    """`node` with None in place of NaN and infinity, which JSON does not have."""
+    if isinstance(node, dict):
+        return {key: _strict(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_strict(item) for item in node]
+    return None if isinstance(node, float) and not math.isfinite(node) else node
 
 
 def show_problems(families: Mapping[str, Callable[..., "Problem"]], *, as_json: bool) -> None:
@@ -51,6 +85,10 @@ def show_problems(families: Mapping[str, Callable[..., "Problem"]], *, as_json: 
     if as_json:
         print(json.dumps(rows))
         return
+    # Imported here, so that help does not wait for them.
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table("Name", "Dimension", "Optimum", "What it is", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for row in rows:

@@ -95,7 +95,9 @@ class Space:
             np.flatnonzero(free) if fixed else None,
         )
         self._widens = bool((self._far > self._near).any())
-        self._region = self._within(self._near)
+        self._region = low, span = self._within(self._near)
+        # The middle of a box, or without one, as near to the origin as searches begin.
+        self.middle = np.where(local, np.clip(0, low, low + span), self._centre)
 
     def to_z(self, x: np.ndarray) -> np.ndarray:
         """The search coordinates of `x`."""

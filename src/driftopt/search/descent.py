@@ -28,6 +28,7 @@ def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
     """A leg with the settings that follow from the objective."""
     defaults = {
         "metric": objective.space.width,
+        "anchor": objective.space.middle,
         "trials": 1000 + 100 * len(start),
         "radius": FIRST_STEP,
         "noise": objective.noise,

@@ -1,7 +1,8 @@
 """Gradient Langevin dynamics, the paper's algorithm, as a search method."""
 
 import math
-import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,19 +10,23 @@ import numpy as np
 
 from driftopt import checks
 from driftopt.dynamics.noise import COUNTER_LIMIT
-from driftopt.objective.ledger import Halt
-from driftopt.search.descent import bottom_of, polish, quench_leg
+from driftopt.objective.ledger import Halt, Ledger
+from driftopt.search import pilots, referee
+from driftopt.search.descent import polish
 from driftopt.search.legs.leg import Leg
+from driftopt.search.legs.quench import RUNAWAY
 from driftopt.search.minima import Bottom
 from driftopt.search.run import Chain, Run
 
 # Steps between callbacks, on the compiled path and on the plain one.
 _BLOCK = {True: 1000, False: 10}
-# The share of the budget that may go to choosing the settings, and to the polish.
-_OVERHEAD = 0.1
-_PILOTS = 6
-# The step as a share of one over the curvature. The dynamics is unstable above 2.
-_STEP_SHARE = 0.5
+# The share of the budget that is kept for a polish.
+_POLISH_SHARE = 0.1
+_CHOOSING = "GLD was still choosing its settings, by descents, and took no Langevin step."
+_RESTARTED = (
+    "A chain ran away, or met a value that is not finite, and began again. "
+    "If it diverged, lower step_size or set max_drift."
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,8 @@ class GLD:
     evidence, so without a `target` it runs to the end of its budget.
 
     Attributes:
-        step_size: By default, half of one over the greatest curvature that pilot descents meet.
+        step_size: By default, half of one over the greatest curvature around the lowest minimum
+            that a few pilot descents find. The chains then begin at the pilots' minima.
         beta: The inverse temperature. By default, the one at which the thermal energy is the
             spread of the pilots' minima. `result.method` reports both choices.
         boundary: What becomes of a step that leaves the bounds: "reflect" or "clip".
@@ -56,69 +62,73 @@ class GLD:
             raise ValueError(f'boundary is {self.boundary!r}; give "reflect" or "clip".')
 
     def search(self, run: Run) -> None:
-        key, ledger = run.key, run.ledger
-        settled = self
+        settled, homes = self, []
         if self.step_size is None or self.beta is None:
-            run.method = settled = run.perform(self._choose(run))
-        kept = math.ceil(_OVERHEAD * min(ledger.remaining, 1e6)) if self.polish else 0
-        ledger.held_back += kept
-        chains = [settled._chain(run, key, index) for index in range(run.chains)]
-        try:
-            run.drive(chains, quenches=False)
-        except Halt:
-            if not self.polish or run.status is not None or ledger.x is None:
-                raise
-            ledger.held_back -= kept
+            run.remarks.append(_CHOOSING)
+            choice = run.perform(pilots.choose(run))
+            run.remarks.remove(_CHOOSING)
+            homes = choice.minima if self.step_size is None else []
+            run.method = settled = replace(
+                self, step_size=self.step_size or choice.step_size, beta=self.beta or choice.beta
+            )
+        chains = [settled._chain(run, index, homes) for index in range(run.chains)]
+        ledger, before = run.ledger, run.ledger.nfev
+        with _reserve(ledger, _POLISH_SHARE if self.polish else 0), suppress(Halt):
+            try:
+                # XLA aborts on a hosted tick that has no memory for quenches.
+                run.drive(chains, quenches=run.objective.compiled is None)
+            finally:
+                exhausted = ledger.remaining <= 0
+                if not ledger.noisy:  # The chains stop in mid-block, before counting its steps.
+                    run.nit = max(run.nit, (ledger.nfev - before) // run.objective.gradient_cost)
+        if self.polish and run.status is None and ledger.x is not None:
             best = Bottom(run.space.to_z(ledger.x), ledger.value)
             run.minima.add(run.perform(polish(run.objective, best)))
+        if exhausted:  # It is max_evals that ended the run, even if the polish left some over.
             ledger.held_back += ledger.remaining
 
-    def _chain(self, run: Run, key: np.ndarray, index: int) -> Chain[None]:
+    def _chain(self, run: Run, index: int, homes: list[np.ndarray]) -> Chain[None]:
+        """Langevin steps without end. It begins, and begins again, at `homes` if there are any."""
         space, rng = run.space, run.rng.spawn(1)[0]
-        starts = space.starts
+        starts = homes or list(space.starts)
         leg = Leg(
-            starts[index % len(starts)] if len(starts) else space.draw(rng),
+            starts[index % len(starts)] if starts else space.draw(rng),
             metric=np.ones(space.dimension),
+            anchor=space.middle,
             steps=_BLOCK[run.objective.compiled is not None],
             step_size=self.step_size,
             beta=self.beta,
             max_drift=self.max_drift or math.inf,
             reflects=self.boundary == "reflect",
-            key_high=key[0],
-            key_low=key[1],
+            key_high=run.key[0],
+            key_low=run.key[1],
             stream=index * space.dimension % COUNTER_LIMIT,
         )
+        judged = math.inf
         while True:
             lane = yield leg
+            lowest, nominee = run.ledger.nominee
+            if index == 0 and nominee is not None and lowest < judged:  # The objective is noisy.
+                yield from referee.weigh(run.objective, space.to_z(nominee))
+                judged = run.ledger.nominee[0]
             start = lane.point
-            if not lane.value < math.inf:
-                start = space.draw(rng)
-                run.remarks[:] = [
-                    "A chain met a value that is not finite, and began again. "
-                    "If it diverged, lower step_size or set max_drift."
-                ]
+            # Gradients are capped, so a chain can run away and yet never overflow.
+            if not (lane.value < math.inf and (np.abs(start) < RUNAWAY * space.width).all()):
+                start = homes[rng.integers(len(homes))] if homes else space.draw(rng)
+                if _RESTARTED not in run.remarks:
+                    run.remarks.append(_RESTARTED)
             leg = leg._replace(start=start, clock=(leg.clock + lane.ticks) % COUNTER_LIMIT)
             run.iterate(int(lane.ticks))
 
-    def _choose(self, run: Run) -> Chain["GLD"]:
-        """Fill in what was left out, from a few descents."""
-        objective, space = run.objective, run.space
-        trials = max(
-            3, min(1000, int(_OVERHEAD * run.ledger.remaining / _PILOTS / objective.gradient_cost))
-        )
-        # One length for all axes, because the dynamics has one step size.
-        width = float(space.width.min())
-        metric = np.full(space.dimension, width)
-        pilots: list[Bottom] = []
-        while len(pilots) < _PILOTS:
-            leg = quench_leg(objective, space.draw(run.rng), metric=metric, trials=trials)
-            pilot = bottom_of(leg, (yield leg))
-            pilots += [pilot] if pilot.value < math.inf else []
-        curvature = statistics.median(pilot.stiffness for pilot in pilots) / width**2 or 1.0
-        # Where the pilots agree, the only scale left is the rise at a hundredth of the width.
-        spread = max(statistics.stdev(p.value for p in pilots), curvature * (width / 100) ** 2 / 2)
-        return replace(
-            self,
-            step_size=self.step_size or _STEP_SHARE / curvature,
-            beta=self.beta or space.dimension / 2 / spread,
-        )
+
+@contextmanager
+def _reserve(ledger: Ledger, share: float) -> Iterator[None]:
+    """Keep a share of both budgets out of the block's reach."""
+    evaluations, max_time = math.ceil(share * min(ledger.remaining, 1e6)), ledger.max_time
+    ledger.held_back += evaluations
+    ledger.max_time *= 1 - share
+    try:
+        yield
+    finally:
+        ledger.held_back -= evaluations
+        ledger.max_time = max_time

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from typing import Any
 
 import numpy as np
 
@@ -30,18 +29,6 @@ def weigh(objective: Objective, z: np.ndarray) -> Chain[Bottom]:
         ledger.chronicle()
     deviation = float(values.std()) if math.isfinite(mean) else 0.0
     return Bottom(z, mean, _ERRORS * deviation / math.sqrt(SAMPLES))
-
-
-def judge(objective: Objective, z: np.ndarray) -> Bottom:
-    """`weigh`, for a caller that is not a chain."""
-    chain = weigh(objective, z)
-    points: Any = next(chain)
-    while True:
-        values = objective.values(points)
-        try:
-            points = chain.send(values)
-        except StopIteration as stop:
-            return stop.value
 
 
 def settle(objective: Objective) -> int:

@@ -52,7 +52,7 @@ class CompiledEngine:
 
         began = time.perf_counter()
         output, lanes.memory = self._slice(lanes.table, lanes.memory, *self._operands)
-        lanes.table[:, lanes.splits[0] :] = output
+        lanes.table[rows, lanes.splits[0] :] = np.asarray(output)[rows]
         tallies = lanes.extra[rows]
         best = tallies[tallies[:, _BEST_VALUE].argmin()]
         spent = int(best[_TICKS]) * count
@@ -76,14 +76,24 @@ class CompiledEngine:
             value, gradient = (part.astype(float) for part in self._compiled.gradient(constants, x))
             return value, chart.pull_back(x, gradient, jnp)
 
+        def evaluate_all(rows: jax.Array) -> Any:
+            if len(rows) == 1:
+                return each_lane(evaluate, shared=1)(rows, chart)
+            # One by one, so that a lane with no orders makes no call that nobody counts.
+            idle = jnp.array(jnp.inf), jnp.zeros(lanes.dimension)
+            allowed = _ALLOWED - lanes.extra.shape[1]
+            return jax.lax.map(
+                lambda row: jax.lax.cond(row[allowed] > 0, lambda: evaluate(row, chart), lambda: idle),
+                rows,
+            )
+
         def tell(*arguments: Any) -> Any:
             rows, memory, over = each_lane(self._tell, shared=2)(*arguments)
             return rows, memory, ~over.any()
 
         def step(state: Any) -> Any:
             rows, memory, _ = state
-            evaluations = each_lane(evaluate, shared=1)(rows, chart)
-            arguments = legs, rows, memory, *evaluations, chart.lower, chart.upper
+            arguments = legs, rows, memory, *evaluate_all(rows), chart.lower, chart.upper
             return lanes.fuse(tell, self._compiled.device, *arguments)
 
         return jax.lax.while_loop(lambda state: state[2], step, (rows, memory, True))[:2]

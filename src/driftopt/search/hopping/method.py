@@ -116,7 +116,7 @@ class _Chain:
         """Make a run's outcome exact enough to count as evidence, and stop if that suffices."""
         run, ledger, evidence = self._run, self._run.ledger, self._evidence
         if ledger.noisy:
-            outcome = referee.judge(run.objective, outcome.z)
+            outcome = yield from referee.weigh(run.objective, outcome.z)
             run.minima.add(outcome)
         elif not outcome.polished and not (
             evidence.best and evidence.best.beats(outcome, run.minima.tol)

@@ -96,10 +96,12 @@ def tick(
     def branch(hot: bool) -> tuple[jax.Array, Memory]:
         leg, lane = read()
         slope = jnp.where(jnp.isnan(gradient), 0, gradient * leg.metric).clip(-_STEEPEST, _STEEPEST)
+        stretch = jnp.where(leg.spring > 0, (lane.point - leg.anchor) / leg.metric, 0)
+        height, slope = value + leg.spring / 2 * stretch @ stretch, slope + leg.spring * stretch
         if hot:
-            new, learned = burst(leg, lane, value, slope, lower, upper), memory
+            new, learned = burst(leg, lane, height, slope, lower, upper), memory
         else:
-            new, learned = quench(leg, lane, memory, value, slope, lower, upper)
+            new, learned = quench(leg, lane, memory, height, slope, lower, upper)
         ticks = lane.ticks + 1
         ended = new.ended | (ticks >= leg.steps + leg.trials)
         return pack(new._replace(ticks=ticks, ended=ended), jnp), learned

@@ -18,6 +18,8 @@ class Leg(NamedTuple):
 
     start: Any
     metric: Any
+    anchor: Any
+    spring: Any = 0.0  # The stiffness of a pull towards `anchor`, which is added to the objective.
     # The burst.
     steps: Any = 0
     step_size: Any = 0.0
@@ -63,22 +65,21 @@ class Lane(NamedTuple):
     calm: Any = 0
 
 
-_VECTORS = {Leg: 2, Lane: 3}
+_VECTORS = 3  # Both records begin with this many vectors.
 
 
 def pack(record: Leg | Lane, xp: Any = np) -> Any:
     """The record as one vector."""
-    vectors = _VECTORS[type(record)]
-    return xp.concatenate([*record[:vectors], xp.array(record[vectors:], dtype=float)])
+    return xp.concatenate([*record[:_VECTORS], xp.array(record[_VECTORS:], dtype=float)])
 
 
 def packed_size(kind: type[Leg] | type[Lane], dimension: int) -> int:
-    return len(kind._fields) + _VECTORS[kind] * (dimension - 1)
+    return len(kind._fields) + _VECTORS * (dimension - 1)
 
 
 def unpack(kind: type[Leg] | type[Lane], vector: Any, dimension: int) -> Any:
     """The inverse of `pack`."""
-    end = _VECTORS[kind] * dimension
+    end = _VECTORS * dimension
     scalars = vector[end:]
     return kind(
         *[vector[first : first + dimension] for first in range(0, end, dimension)],
