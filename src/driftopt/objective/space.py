@@ -21,6 +21,8 @@ _MIXED_UNITS_SPREAD = 2.0
 _UNBOUNDED_REACH = 30.0
 # An x0 this small may stand for zero, so searches at times begin as far away as they would from 0.
 _NEARLY_ZERO = 1e-7
+# An entry of x0 smaller than any constant of physics does stand for zero.
+_ZERO = 1e-45
 # A bound beyond this, such as the largest float, stands for none. Its square would overflow.
 _NEARLY_INFINITE = 1e150
 
@@ -72,6 +74,8 @@ class Space:
 
         x0 = domain.starts[0] if len(domain.starts) else _plain_point(domain)
         scale = (_scale_of(x0, domain) if domain.scale is None else domain.scale)[free]
+        if domain.scale is None and not len(domain.starts):  # A bound of 1e-9 means "positive".
+            scale = np.maximum(scale, 1)
         half_box = np.where(boxed, self.upper / 2 - self.lower / 2, np.inf)
         informed = len(domain.starts) > 0 or domain.scale is not None
         local = ~boxed | (informed & ~self._logarithmic & (half_box / _LOOSE_RATIO > scale))
@@ -147,9 +151,9 @@ def _scale_of(x0: np.ndarray, domain: Domain) -> np.ndarray:
     scale = np.ones_like(x0)
     for slot in domain.layout.slots:
         sizes = np.abs(x0[slot.span])
-        known = sizes[sizes > 0]
+        known = sizes[sizes > _ZERO]
         if len(known) and np.log(known).std() > _MIXED_UNITS_SPREAD:
-            scale[slot.span] = np.where(sizes > 0, sizes, 1)
+            scale[slot.span] = np.where(sizes > _ZERO, sizes, 1)
         elif len(known):
             scale[slot.span] = known.max() * np.sqrt(np.mean((known / known.max()) ** 2))
     return scale

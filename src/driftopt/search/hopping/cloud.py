@@ -101,7 +101,7 @@ def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -
 
         reach = cloud.sigma * cloud.scales[-1]
         level = not high - low > 1e3 * objective.epsilon * abs(low)
-        stalled = len(medians) == medians.maxlen and len(means) and _stalled(list(medians), window)
+        stalled = len(medians) == medians.maxlen and _stalled(list(medians), window)
         if level or stalled or not objective.granularity**0.6 < reach < 1e6 or run.closing:
             # Under noise the lowest sample is luck, and the cloud's centre is the better guess.
             return space.clip(np.mean(means, axis=0) * space.width) if objective.noise else best

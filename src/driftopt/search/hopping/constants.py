@@ -1,54 +1,116 @@
+"""The constants of `Hopping`. Lengths are in widths of the search region, along each axis.
+
+None depends on the problem. Where a comment gives no derivation, the value was chosen on the
+problems of `benchmarks/tuned.py`.
+"""
+
+# Quenches. They are most of the cost, so each ends as soon as its outcome is clear.
+
+#: A quench gives up when it is this many times its own forecast above where it would matter.
+#: The forecast is far too low on the flat stretches of clusters and fits.
 PATIENCE = 500.0
+#: A quench ends within this share of the spacing of the lowest minima, enough to rank them.
 TOLERANCE = 1e-4
-SAME = 30.0
+#: That spacing is the gap in value from the lowest minimum to the one this many places above.
 SPACING_RANK = 3
+#: Two ends of quenches are one minimum if their values are within this many tolerances,
+SAME_VALUE = 30.0
+#: or if they lie this near to each other.
 SAME_PLACE = 1e-4
-RETURNS = 0.25
-FIRST_GAIN = 1.0
-LEAST_GAIN = 0.25
-GAIN_DECAY = 0.7
-JITTER = 0.2
-KICK_HEAT = 0.05
-BURST_HEAT = 0.03
-BURST_STEPS = 16
-BURST_STEP = 0.2
-MOMENTUM = 0.85
-MAX_DRIFT = 1.5
-SCAN_POINTS = 12
-STALE_HOPS = 60
-LONE_HOPS = 8
-STALE_FACTOR = 1.0
-STALE_GROWTH = 1.1
-PRIOR_GAIN = 0.5
-SHARPNESS = 1.5
-MEMORY = 0.997
-RECORD_REWARD = 1.0
-DOWNHILL_REWARD = 0.4
-UPHILL_REWARD = 0.1
-LEAD = 3.0
+
+# Which minimum to hop from. The one of rank r gets its n-th try at time (n + LEAD) r^POWER.
+
+#: Above 1 the lowest minimum keeps a fixed share of the tries, however many others there are.
 POWER = 1.5
+#: The lowest minimum gets a few tries before any other, so a walk down a funnel is greedy.
+LEAD = 3.0
+#: Minima below this rank would hardly ever get a try.
 ELITE = 30
-MOVES = ("kick", "trend", "scan", "burst", "fresh", "difference", "block")
-TREND_POINTS = 12
-TREND_MOST = 200
-TREND_REACH = 4.0
-TREND_RIDGE = 1e-6
-CLOUD_SHARE = 1.0
+
+# When to give up on a walk.
+
+#: Hops without a record: so many, and more for each dimension, as minima have more neighbours.
+STALE_HOPS, STALE_HOPS_PER_DIMENSION = 40, 2
+#: Each walk waits this much longer than the last, so that no funnel is too deep for all of them.
+STALE_GROWTH = 1.1
+#: Hops that all fall back into the only minimum known. By then every move has had a turn.
+LONE_HOPS = 8
+
+# Heat: how far a thermal move carries each coordinate.
+
+#: Where it starts. It is tuned within a few hops, so this matters little.
+FIRST_HEAT = 0.04
+#: The share of hops that should fall back. With none, the heat is enough to forget the start.
+RETURNS = 0.25
+#: The step of its logarithm starts at 1, and shrinks by this factor whenever it changes sign,
+GAIN_DECAY = 0.7
+#: but only so far, because the right heat changes as the walk descends.
+LEAST_GAIN = 0.25
+#: The spread of the logarithm of a hop's length around the heat.
+JITTER = 0.2
+
+# Bursts.
+
+#: Long enough for the soft directions to outrun the stiff ones, and shorter than a quench.
+BURST_STEPS = 16
+#: The step as a share of one over the greatest curvature. It leaves room for stiffer places.
+BURST_STEP = 0.2
+#: The velocity that survives a step. It carries on for about seven.
+MOMENTUM = 0.85
+#: The drift is tamed to this many times the noise, so that a steep wall cannot fling a point away.
+MAX_DRIFT = 1.5
+
+# Squeezes.
+
+#: The spring as a share of the greatest curvature: it bends soft directions and not stiff ones.
+SPRING = 0.06
+#: The spread of its logarithm.
+SPRING_JITTER = 0.7
+#: A squeezed quench only has to choose a basin, so it ends this many times sooner,
+SQUEEZE_SLACK = 30.0
+#: and takes at most this many trials.
+SQUEEZE_TRIALS = 300
+#: The longest first step once the spring lets go.
+RELEASE = 0.02
+
+# Scans.
+
+#: The values that a scan tries along its axis. They cost about as much as a short quench.
+SCAN_POINTS = 12
+
+# The trend.
+
+#: It is fitted through this many of the latest minima for each dimension,
+TREND_PER_DIMENSION = 1.5
+#: but at least and at most this many. The fit's cost is cubic in their number.
+TREND_LEAST, TREND_MOST = 12, 200
+#: The unit of distance in the fit is this quantile of the distances to those minima.
+TREND_QUANTILE = 1 / 3
+#: Their weights fall with this power of one plus the squared distance.
+TREND_FALLOFF = 3
+#: The least and the greatest cap on a step, in that unit. Success doubles the cap.
+TREND_REACH = 0.1, 4.0
+
+# The shares of the moves.
+
+#: What a hop gains: a record, a minimum below its start, or one that will get a try itself.
+RECORD_GAIN, DOWNHILL_GAIN, UPHILL_GAIN = 1.0, 0.4, 0.1
+#: Each move is credited with this much, so that a little bad luck does not starve it.
+PRIOR_GAIN = 0.5
+#: A move's share is its gain per evaluation, relative to the average, to this power.
+SHARPNESS = 2.5
+#: What is left of a gain after one more hop. The best move changes as a search goes on.
+MEMORY = 0.997
+
+# Clouds, for when gradients are dear or misleading.
+
+#: Learning a shape costs about d^2 evaluations, and so is not tried above this dimension.
 CLOUD_DIMENSIONS = 100
+#: The first spread. It covers most of the region.
 CLOUD_SPREAD = 0.25
-CLOSING = 0.9
-BLOCK = 0.15
-DEBUG = None
-TREND_LEAST=.1
-TREND_W=1
-STALE_DIM=0
-TREND_Q=.5
-WORST=0
-TM=2
-TREND_W=2
-SHARPNESS=2.5
-STALE_DIM=2
-STALE_HOPS=40
-TREND_Q=.33
-TM=1.5
-TREND_W=3
+#: Each cloud is twice the size of the last, while the budget has room for this many generations,
+CLOUD_GENERATIONS = 200
+#: and up to this size.
+LARGEST_CLOUD = 2**11
+CLOUD_SHARE = 1.0
+NAMES = "kick trend scan squeeze fresh"

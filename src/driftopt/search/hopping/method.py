@@ -10,7 +10,7 @@ from driftopt import checks
 from driftopt.search import referee
 from driftopt.search.descent import polish, probe_around
 from driftopt.search.evidence import Evidence
-from driftopt.search.hopping import constants
+from driftopt.search.hopping import constants, moves
 from driftopt.search.hopping.cloud import condense
 from driftopt.search.hopping.portfolio import Portfolio
 from driftopt.search.hopping.walk import Walk
@@ -54,10 +54,11 @@ class _Chain:
 
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
-        self._portfolio = Portfolio(rng)
-        self._patience: float = constants.STALE_HOPS + constants.STALE_DIM * run.space.dimension
+        self._portfolio = Portfolio([move(run.objective, rng) for move in moves.MOVES])
+        dimension = run.space.dimension
+        self._patience: float = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * dimension
         self._spacing = 0.0
-        self._cloud_size = 4 + int(3 * math.log(run.space.dimension))
+        self._cloud_size = 4 + int(3 * math.log(dimension))  # The usual size of CMA-ES.
         self._cloud_credit = 0.0
         self._rough = not run.objective.has_gradient
 
@@ -98,10 +99,8 @@ class _Chain:
         run = self._run
         z = yield from condense(run, self._rng, start, self._cloud_size)
         # A larger cloud smooths more. It must still have time to condense.
-        if (
-            200 * self._cloud_size < run.ledger.remaining + run.ledger.nfev
-            and self._cloud_size < 2**11
-        ):
+        largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
+        if self._cloud_size < largest:
             self._cloud_size *= 2
         if run.ledger.noisy:
             return Bottom(z, math.nan)

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from driftopt.search.hopping import constants
-from driftopt.search.hopping.moves import MOVES, Move
+from driftopt.search.hopping.moves import Move, Outlook
 
 
 @dataclass(slots=True)
@@ -19,16 +17,15 @@ class Account:
 class Portfolio:
     """Stride scheduling: a hop puts off its move's next turn by its cost over the move's share."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.accounts = [Account(MOVES[name](rng)) for name in constants.MOVES]
+    def __init__(self, moves: list[Move]) -> None:
+        self.accounts = [Account(move) for move in moves]
 
-    def choose(self, ready: list[Account]) -> Account:
+    def choose(self, outlook: Outlook) -> Account:
+        ready = (account for account in self.accounts if account.move.ready(outlook))
         chosen = min(ready, key=lambda account: account.due)
+        now = chosen.due
         for account in self.accounts:  # A move that was not ready saves up no turns.
-            account.due = (
-                max(account.due - chosen.due, 0.0) if account is not chosen else chosen.due
-            )
-        chosen.due = 0.0
+            account.due = max(account.due - now, 0.0)
         return chosen
 
     def settle(self, chosen: Account, gain: float, cost: int) -> None:

@@ -9,9 +9,13 @@ import numpy as np
 
 from driftopt.search.descent import bottom_of, quench_leg
 from driftopt.search.hopping import constants
+from driftopt.search.hopping.moves import Outlook
 from driftopt.search.hopping.portfolio import Portfolio
 from driftopt.search.minima import Bottom
 from driftopt.search.run import Chain, Run
+
+# The most numbers in a trail, so that it stays small in high dimensions.
+_TRAIL_NUMBERS = 2**22
 
 
 @dataclass(slots=True)
@@ -23,18 +27,14 @@ class Camp:
 
 
 class Walk:
-    """Best-first search over minima. It uses their ranks alone, so it has no temperature to tune."""
+    """Best-first search over minima. It uses ranks alone, so it has no threshold to tune."""
 
     def __init__(self, run: Run, portfolio: Portfolio, keep: int, spacing: float) -> None:
         self.space = run.space
         self.elite: list[Camp] = []  # Best first.
-        self.trail: deque[Bottom] = deque(
-            maxlen=min(
-                int(constants.TM * self.space.dimension) + 4,
-                constants.TREND_MOST,
-                4 + 2**22 // self.space.dimension,
-            )
-        )
+        dimension = self.space.dimension
+        wanted = min(int(constants.TREND_PER_DIMENSION * dimension), _TRAIL_NUMBERS // dimension)
+        self.trail: deque[Bottom] = deque(maxlen=min(wanted + 4, constants.TREND_MOST))
         self.spacing = spacing  # How far apart in value the lowest minima lie.
         self.hops = self.last_record = 0
         self.level = False  # Whether the first descent found no slope at all.
@@ -42,7 +42,7 @@ class Walk:
 
     def begin(self, start: np.ndarray) -> Chain[None]:
         target = self._run.ledger.target
-        bottom, _ = yield from self._descend(start, math.inf if target == -math.inf else target, {})
+        bottom = yield from self._descend(start, math.inf if target == -math.inf else target, {})
         if bottom.value < math.inf:
             self.level = not bottom.stiffness
             self.elite.append(Camp(bottom))
@@ -53,43 +53,33 @@ class Walk:
         """Whether to give up. It waits for a record at least as long as the last one took."""
         if len(self.elite) <= 1:
             return not self.elite or self.hops >= constants.LONE_HOPS
-        wait = max(patience, constants.STALE_FACTOR * self.last_record)
-        return self.hops - self.last_record >= wait
+        return self.hops - self.last_record >= max(patience, self.last_record)
 
     def hop(self) -> Chain[None]:
+        run, before = self._run, self._run.ledger.nfev
         home, bar = self._choose_home()
-        portfolio = self._portfolio
-        account = portfolio.choose([a for a in portfolio.accounts if a.move.ready(self)])
-        departure, cost, values = account.move.depart(self, home.bottom), 0, None
-        try:
-            while True:
-                values = yield departure.send(values)
-                cost += len(values)
-        except StopIteration as stop:
-            start, settings = stop.value
-        bottom, ticks = yield from self._descend(self.space.clip(start), bar, settings)
-        cost += ticks * self._run.objective.gradient_cost
+        outlook = Outlook(home.bottom, self.trail, constants.TOLERANCE * self.spacing)
+        account = self._portfolio.choose(outlook)
+        start, settings = yield from account.move.depart(outlook)
+        bottom = yield from self._descend(self.space.clip(start), bar, settings)
         self.hops += 1
 
         known = self._recognize(bottom, home)
         account.move.learn(returned=known is not None, improved=bottom.beats(home.bottom))
-        gain = 0.0
-        if known is None:
-            gain = self._admit(bottom, home.bottom, bar)
-        elif bottom.value < known.bottom.value:
+        gain = 0.0 if known else self._admit(bottom, home.bottom, bar)
+        self._portfolio.settle(account, gain, run.ledger.nfev - before)
+        if known and bottom.value < known.bottom.value:
             known.bottom = bottom
-        self.elite.sort(key=lambda camp: camp.bottom.value)
-        del self.elite[constants.ELITE :]
-        if len(self.elite) > 1:
-            self.spacing = (
-                self.elite[: constants.SPACING_RANK + 1][-1].bottom.value
-                - self.elite[0].bottom.value
-            )
+        self._rank()
         if bottom.value <= bar + bottom.uncertainty or known:
-            self._run.minima.add(bottom)
-        portfolio.settle(account, gain, cost)
-        if constants.DEBUG:
-            constants.DEBUG(account.move, cost, known is not None, gain, bottom, home.bottom, self)
+            run.minima.add(bottom)
+
+    def _rank(self) -> None:
+        elite = self.elite
+        elite.sort(key=lambda camp: camp.bottom.value)
+        del elite[constants.ELITE :]
+        if rank := min(len(elite) - 1, constants.SPACING_RANK):
+            self.spacing = elite[rank].bottom.value - elite[0].bottom.value
 
     def _choose_home(self) -> tuple[Camp, float]:
         """The next minimum to try, and the value that a new one must beat to get a try itself."""
@@ -104,9 +94,7 @@ class Walk:
         bar = self.elite[ranks - 1].bottom.value if ranks <= len(self.elite) else math.inf
         return home, max(bar, self._run.minima.bar(self._keep))
 
-    def _descend(
-        self, start: np.ndarray, bar: float, settings: dict[str, Any]
-    ) -> Chain[tuple[Bottom, int]]:
+    def _descend(self, start: np.ndarray, bar: float, settings: dict[str, Any]) -> Chain[Bottom]:
         leg = quench_leg(
             self._run.objective,
             start,
@@ -116,8 +104,7 @@ class Walk:
             tolerance=constants.TOLERANCE * self.spacing,
             **settings,
         )
-        lane = yield leg
-        return bottom_of(leg, lane, constants.SAME * leg.tolerance), int(lane.ticks)
+        return bottom_of(leg, (yield leg), constants.SAME_VALUE * leg.tolerance)
 
     def _recognize(self, bottom: Bottom, home: Camp) -> Camp | None:
         if not bottom.value < math.inf:
@@ -136,7 +123,7 @@ class Walk:
         self.elite.append(Camp(bottom))
         if bottom.value < self.elite[0].bottom.value:
             self.last_record = self.hops
-            return constants.RECORD_REWARD
+            return constants.RECORD_GAIN
         if bottom.value < home.value:
-            return constants.DOWNHILL_REWARD
-        return constants.UPHILL_REWARD if bottom.value <= bar else 0.0
+            return constants.DOWNHILL_GAIN
+        return constants.UPHILL_GAIN if bottom.value <= bar else 0.0

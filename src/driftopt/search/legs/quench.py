@@ -20,7 +20,7 @@ _BACKTRACK = (0.05, 0.5)
 # The share of the stiffness that is remembered from one step to the next.
 _STIFFNESS_DECAY = 0.7
 # A quench that gets this many widths from the origin is running off to infinity.
-RUNAWAY = 1e30
+RUNAWAY = 1e60
 
 
 def quench(
