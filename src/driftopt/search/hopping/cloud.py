@@ -11,6 +11,7 @@ from collections import deque
 import numpy as np
 
 from driftopt.search.hopping import constants
+from driftopt.search.minima import Bottom
 from driftopt.search.run import Chain, Run
 
 
@@ -79,7 +80,7 @@ class Cloud:
             self.scales = np.sqrt(np.maximum(variances, 1e-16 * variances[-1]))
 
 
-def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -> Chain[np.ndarray]:
+def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -> Chain[Bottom]:
     """Follow a cloud of `size` samples until it stops improving, and return the point it finds."""
     space, objective = run.space, run.objective
     cloud = Cloud(start / space.width, size)
@@ -102,9 +103,11 @@ def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -
         reach = cloud.sigma * cloud.scales[-1]
         level = not high - low > 1e3 * objective.epsilon * abs(low)
         stalled = len(medians) == medians.maxlen and _stalled(list(medians), window)
-        if level or stalled or not objective.granularity**0.6 < reach < 1e6 or run.closing:
+        spread = max(high, medians[max(-len(medians), -window // 2)]) - low
+        hopeless = lowest - run.ledger.value > constants.CLOUD_PATIENCE * spread and not objective.noise
+        if level or stalled or hopeless or not objective.granularity**0.6 < reach < 1e6 or run.closing:
             # Under noise the lowest sample is luck, and the cloud's centre is the better guess.
-            return space.clip(np.mean(means, axis=0) * space.width) if objective.noise else best
+            return Bottom(space.clip(np.mean(means, axis=0) * space.width) if objective.noise else best, lowest)
 
 
 def _stalled(medians: list[float], window: int) -> bool:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from driftopt.search.hopping.walk import Walk
 from driftopt.search.minima import Bottom
 from driftopt.search.result import Status
 from driftopt.search.run import Chain, Run
+
+_value = attrgetter("value")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Hopping:
         run.minima.capacity = max(run.minima.capacity, 2 * self.keep)
         evidence, starts = Evidence(run.minima.tol), _starts(run)
         chains = [_Chain(run, rng, self.keep, evidence) for rng in run.rng.spawn(run.chains)]
-        run.drive([chain.run_after_run(starts) for chain in chains])
+        run.drive([chain.search(starts) for chain in chains])
 
 
 def _starts(run: Run) -> Iterator[np.ndarray]:
@@ -50,66 +54,78 @@ def _starts(run: Run) -> Iterator[np.ndarray]:
 
 
 class _Chain:
-    """A sequence of runs. They share what is learned about the moves, but no points."""
+    """Walks and clouds, which take turns. Runs share what is learned of the moves, but no points."""
 
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
-        self._portfolio = Portfolio([move(run.objective, rng) for move in moves.MOVES])
-        dimension = run.space.dimension
-        self._patience: float = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * dimension
-        self._spacing = 0.0
-        self._cloud_size = 4 + int(3 * math.log(dimension))  # The usual size of CMA-ES.
-        self._cloud_credit = 0.0
-        self._rough = not run.objective.has_gradient
+        self._rough = not run.objective.has_gradient  # Whether gradients are dear or misleading.
+        self._lowest_walk = self._lowest_cloud = Bottom(run.space.middle, math.inf)
 
-    def run_after_run(self, starts: Iterator[np.ndarray]) -> Chain[None]:
-        run, ledger = self._run, self._run.ledger
-        while True:
-            given, before = next(starts, None), ledger.nfev
-            start = run.space.draw(self._rng) if given is None else given
-            if self._cloud_is_due(given is not None):
-                outcome = yield from self._cloud(start)
-                self._cloud_credit -= ledger.nfev - before
-            else:
-                outcome = yield from self._walk(start)
-                self._cloud_credit += constants.CLOUD_SHARE * (ledger.nfev - before) * self._rough
-            if outcome is not None:
-                yield from self._conclude(outcome)
-
-    def _cloud_is_due(self, start_is_given: bool) -> bool:
-        if self._run.space.dimension > constants.CLOUD_DIMENSIONS:
-            return False
-        return self._run.ledger.noisy or (self._cloud_credit > 0 and not start_is_given)
-
-    def _walk(self, start: np.ndarray) -> Chain[Bottom | None]:
-        walk = Walk(self._run, self._portfolio, self._keep, self._spacing)
-        yield from walk.begin(start)
-        self._run.iterate()
-        while not walk.stale(self._patience):
-            if self._run.closing:
-                yield from self._polish_lowest()
-            yield from walk.hop()
-            self._run.iterate()
-        self._patience *= constants.STALE_GROWTH if len(walk.elite) > 1 else 1
-        self._spacing = walk.spacing
-        self._rough |= walk.level
-        return walk.elite[0].bottom if walk.elite else None
-
-    def _cloud(self, start: np.ndarray) -> Chain[Bottom | None]:
+    def search(self, starts: Iterator[np.ndarray]) -> Chain[None]:
         run = self._run
-        z = yield from condense(run, self._rng, start, self._cloud_size)
-        # A larger cloud smooths more. It must still have time to condense.
-        largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
-        if self._cloud_size < largest:
-            self._cloud_size *= 2
+        if run.space.dimension > constants.CLOUD_DIMENSIONS:
+            return self._walks(starts)
         if run.ledger.noisy:
-            return Bottom(z, math.nan)
-        bottom = Bottom(z, float((yield z[None])[0]))
-        if not bottom.value < math.inf:
-            return None
-        bottom = yield from polish(run.objective, bottom)
-        run.minima.add(bottom)
-        return bottom
+            return self._clouds(starts)
+        return self._take_turns(self._walks(starts), self._clouds(iter(())))
+
+    def _take_turns(self, walks: Chain[None], clouds: Chain[None]) -> Chain[None]:
+        """Pass on the requests of both, so that the clouds get their share of the evaluations."""
+        ledger = self._run.ledger
+        replies: dict[Chain[None], Any] = {walks: None, clouds: None}
+        credit = -constants.CLOUD_DELAY * self._run.space.dimension
+        while True:
+            chain, before = clouds if credit > 0 else walks, ledger.nfev
+            replies[chain] = yield chain.send(replies[chain])
+            cost = ledger.nfev - before
+            if chain is clouds:
+                credit -= cost
+            elif before < constants.CLOUD_DELAY * self._run.space.dimension:
+                credit += cost
+            else:
+                credit += cost * self._cloud_share()
+
+    def _cloud_share(self) -> float:
+        if self._lowest_cloud.beats(self._lowest_walk):
+            return constants.CLOUD_AHEAD
+        return constants.CLOUD_ROUGH if self._rough else constants.CLOUD_SMOOTH
+
+    def _walks(self, starts: Iterator[np.ndarray]) -> Chain[None]:
+        run, spacing = self._run, 0.0
+        portfolio = Portfolio([move(run.objective, self._rng) for move in moves.MOVES])
+        patience = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * run.space.dimension
+        for start in self._then_random(starts):
+            walk = Walk(run, portfolio, self._keep, spacing)
+            yield from walk.begin(start)
+            run.iterate()
+            self._rough |= walk.level
+            while not walk.stale(patience):
+                if run.closing:
+                    yield from self._polish_lowest()
+                yield from walk.hop()
+                run.iterate()
+                self._lowest_walk = min(self._lowest_walk, walk.elite[0].bottom, key=_value)
+            patience *= constants.STALE_GROWTH if len(walk.elite) > 1 else 1
+            spacing = walk.spacing
+            if walk.elite:
+                yield from self._conclude(walk.elite[0].bottom)
+
+    def _clouds(self, starts: Iterator[np.ndarray]) -> Chain[None]:
+        run = self._run
+        size = int(constants.CLOUD_FIRST * (4 + int(3 * math.log(run.space.dimension))))  # The usual size of CMA-ES.
+        largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
+        for start in self._then_random(starts):
+            bottom = yield from condense(run, self._rng, start, size)
+            # A larger cloud smooths more. It must still have time to condense.
+            size *= 2 if size < largest else 1
+            self._lowest_cloud = min(self._lowest_cloud, bottom, key=_value)
+            if bottom.value < math.inf:
+                yield from self._conclude(bottom)
+
+    def _then_random(self, starts: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        yield from starts
+        while True:
+            yield self._run.space.draw(self._rng)
 
     def _conclude(self, outcome: Bottom) -> Chain[None]:
         """Make a run's outcome exact enough to count as evidence, and stop if that suffices."""
