@@ -44,7 +44,7 @@ def test_the_trend_of_a_slope_goes_downhill_as_far_as_it_may():
 def test_a_cloud_takes_the_shape_of_the_inverse_hessian():
     rng, curvatures = np.random.default_rng(0), np.geomspace(1, 1e4, 4)
     cloud = Cloud(np.ones(4), size=40)
-    for _ in range(60):
+    for _ in range(100):
         points = cloud.sample(rng)
         cloud.learn(points[(points**2 @ curvatures).argsort()])
     assert np.abs(cloud.mean).max() < 1e-6

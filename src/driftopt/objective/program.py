@@ -57,12 +57,10 @@ class Program:
         floats = [dtype for dtype in dtypes if jax.dtypes.issubdtype(dtype, np.floating)]
         return max(float(jax.dtypes.finfo(dtype).eps) for dtype in floats)
 
-    def same_as(self, other: "Program") -> bool:
-        """Whether both compute the same function."""
-        return self.fingerprint == other.fingerprint and all(
-            a is b or _digest(a) == _digest(b)
-            for a, b in zip(self.constants, other.constants, strict=True)
-        )
+    @property
+    def identity(self) -> Hashable:
+        """Equal for programs that compute the same function of the same operands."""
+        return self.fingerprint, *map(_digest, self.constants[: len(self.jaxpr.constvars)])
 
 
 def trace(fun: Callable[..., Any], x: Any, *operands: Any) -> Program:

@@ -43,7 +43,9 @@ def survey(
     traced, objective.why_plain = trace_if_possible(plain, x, jit, caller_x64=caller_x64)
     if traced:
         _adopt(objective, traced)
-    elif -math.inf < ledger.value <= ledger.target:  # Only a lucky draw stands between us and the answer.
+    elif (
+        -math.inf < ledger.value <= ledger.target
+    ):  # Only a lucky draw stands between us and the answer.
         _measure_noise(objective, x, ledger.value, repeats=1)
     elif objective.space.dimension:
         _examine(objective, x, rng)

@@ -1,5 +1,6 @@
 """Turns the objective into programs for its value and its gradient, if that is faithful."""
 
+import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cachetools import LRUCache, cached
 
 from driftopt.objective.compiler import remember
 from driftopt.objective.function import Function, read_values
@@ -32,8 +34,7 @@ def trace_function(function: Function, dtype: Any = float) -> Traced:
         x = jax.ShapeDtypeStruct((function.layout.size,), jax.dtypes.canonicalize_dtype(dtype))
         retrace = _tracer(function, x)
         value = retrace(_value)
-        if not value.same_as(retrace(_value)):
-            raise Untraceable("it changes from one call to the next")
+        _check_steady(value.identity, lambda: retrace(_value))
         if function.jac:
             gradient = retrace(_value_and_jac)
             return Traced(value, gradient, (value.fingerprint, gradient.fingerprint))
@@ -41,6 +42,13 @@ def trace_function(function: Function, dtype: Any = float) -> Traced:
             return _differentiate(value)
         except (ValueError, TypeError, NotImplementedError):
             return Traced(value, None, value.fingerprint)
+
+
+@cached(LRUCache(maxsize=64), key=lambda identity, again: identity, lock=threading.Lock())
+def _check_steady(identity: Hashable, again: Callable[[], Program]) -> None:
+    """Trace a second time, unless an earlier search has seen this very trace twice."""
+    if again().identity != identity:
+        raise Untraceable("it changes from one call to the next")
 
 
 def _tracer(function: Function, x: Any) -> Callable[[Callable[..., Any]], Program]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from driftopt.objective.compiler import compile_function
 from driftopt.objective.objective import Objective
+from driftopt.objective.program import Program
+from driftopt.objective.sines import computed_once
 from driftopt.objective.space import Chart
 from driftopt.search.legs.lanes import Lanes, column, each_lane, tick
 from driftopt.search.legs.memory import Memory
@@ -70,10 +72,11 @@ class CompiledEngine:
     def _loop(self, table: jax.Array, memory: Memory, chart: Chart, constants: list[Any]) -> Any:
         lanes = self.lanes
         legs, rows = jnp.split(table, lanes.splits[:1], axis=1)
+        program = Program(computed_once(self._compiled.gradient.jaxpr), constants)
 
         def evaluate(row: jax.Array, chart: Chart) -> Any:
             x = chart.to_x(row[: lanes.dimension], jnp)
-            value, gradient = (part.astype(float) for part in self._compiled.gradient(constants, x))
+            value, gradient = (part.astype(float) for part in program(constants, x))
             return value, chart.pull_back(x, gradient, jnp)
 
         def evaluate_all(rows: jax.Array) -> Any:
@@ -83,7 +86,9 @@ class CompiledEngine:
             idle = jnp.array(jnp.inf), jnp.zeros(lanes.dimension)
             allowed = _ALLOWED - lanes.extra.shape[1]
             return jax.lax.map(
-                lambda row: jax.lax.cond(row[allowed] > 0, lambda: evaluate(row, chart), lambda: idle),
+                lambda row: jax.lax.cond(
+                    row[allowed] > 0, lambda: evaluate(row, chart), lambda: idle
+                ),
                 rows,
             )
 

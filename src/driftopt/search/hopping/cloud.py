@@ -104,10 +104,12 @@ def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -
         level = not high - low > 1e3 * objective.epsilon * abs(low)
         stalled = len(medians) == medians.maxlen and _stalled(list(medians), window)
         spread = max(high, medians[max(-len(medians), -window // 2)]) - low
-        hopeless = lowest - run.ledger.value > constants.CLOUD_PATIENCE * spread and not objective.noise
-        if level or stalled or hopeless or not objective.granularity**0.6 < reach < 1e6 or run.closing:
-            # Under noise the lowest sample is luck, and the cloud's centre is the better guess.
-            return Bottom(space.clip(np.mean(means, axis=0) * space.width) if objective.noise else best, lowest)
+        hopeless = lowest - run.ledger.value > constants.CLOUD_PATIENCE * spread
+        collapsed = not objective.granularity**0.6 < reach < 1e6
+        if level or stalled or collapsed or (hopeless and not objective.noise) or run.closing:
+            if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
+                best = space.clip(np.mean(means, axis=0) * space.width)
+            return Bottom(best, lowest)
 
 
 def _stalled(medians: list[float], window: int) -> bool:

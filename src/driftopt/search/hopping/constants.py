@@ -30,9 +30,9 @@ ELITE = 30
 # When to give up on a walk.
 
 #: Hops without a record: so many, and more for each dimension, as minima have more neighbours.
-STALE_HOPS, STALE_HOPS_PER_DIMENSION = 40, 2
+STALE_HOPS, STALE_HOPS_PER_DIMENSION = 40, 0.5
 #: Each walk waits this much longer than the last, so that no funnel is too deep for all of them.
-STALE_GROWTH = 1.1
+STALE_GROWTH = 1.25
 #: Hops that all fall back into the only minimum known. By then every move has had a turn.
 LONE_HOPS = 8
 
@@ -108,14 +108,16 @@ MEMORY = 0.997
 CLOUD_DIMENSIONS = 100
 #: The first spread. It covers most of the region.
 CLOUD_SPREAD = 0.25
+#: The first size, over the usual one of CMA-ES. Walks already solve what a small cloud can.
+FIRST_CLOUD = 3
 #: Each cloud is twice the size of the last, while the budget has room for this many generations,
 CLOUD_GENERATIONS = 200
 #: and up to this size.
 LARGEST_CLOUD = 2**11
+#: A cloud gives up when it is this many times its own spread of values above the best point.
+CLOUD_PATIENCE = 30
+#: Walks have this many evaluations per dimension to themselves. Most searches end within them.
 CLOUD_DELAY = 200
-CLOUD_AHEAD=3
-CLOUD_ROUGH=1
-CLOUD_SMOOTH=.2
-CLOUD_PATIENCE=30
-CLOUD_FIRST=3
-NAMES = "kick trend scan squeeze fresh"
+#: Then clouds get so many evaluations for each of the walks': few where gradients are to be
+#: trusted, as many where they are not, and most while a cloud holds the record.
+SMOOTH_SHARE, ROUGH_SHARE, LEADING_SHARE = 0.2, 1.0, 3.0

@@ -54,7 +54,7 @@ def _starts(run: Run) -> Iterator[np.ndarray]:
 
 
 class _Chain:
-    """Walks and clouds, which take turns. Runs share what is learned of the moves, but no points."""
+    """Walks and clouds, which take turns. They share no points, so each is evidence."""
 
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
@@ -71,24 +71,22 @@ class _Chain:
 
     def _take_turns(self, walks: Chain[None], clouds: Chain[None]) -> Chain[None]:
         """Pass on the requests of both, so that the clouds get their share of the evaluations."""
-        ledger = self._run.ledger
+        ledger, delay = self._run.ledger, constants.CLOUD_DELAY * self._run.space.dimension
         replies: dict[Chain[None], Any] = {walks: None, clouds: None}
-        credit = -constants.CLOUD_DELAY * self._run.space.dimension
+        owed = 0.0  # To the clouds.
         while True:
-            chain, before = clouds if credit > 0 else walks, ledger.nfev
+            chain, before = clouds if owed > 0 else walks, ledger.nfev
             replies[chain] = yield chain.send(replies[chain])
             cost = ledger.nfev - before
             if chain is clouds:
-                credit -= cost
-            elif before < constants.CLOUD_DELAY * self._run.space.dimension:
-                credit += cost
-            else:
-                credit += cost * self._cloud_share()
+                owed -= cost
+            elif before >= delay:
+                owed += cost * self._cloud_share()
 
     def _cloud_share(self) -> float:
         if self._lowest_cloud.beats(self._lowest_walk):
-            return constants.CLOUD_AHEAD
-        return constants.CLOUD_ROUGH if self._rough else constants.CLOUD_SMOOTH
+            return constants.LEADING_SHARE
+        return constants.ROUGH_SHARE if self._rough else constants.SMOOTH_SHARE
 
     def _walks(self, starts: Iterator[np.ndarray]) -> Chain[None]:
         run, spacing = self._run, 0.0
@@ -112,7 +110,7 @@ class _Chain:
 
     def _clouds(self, starts: Iterator[np.ndarray]) -> Chain[None]:
         run = self._run
-        size = int(constants.CLOUD_FIRST * (4 + int(3 * math.log(run.space.dimension))))  # The usual size of CMA-ES.
+        size = constants.FIRST_CLOUD * (4 + int(3 * math.log(run.space.dimension)))
         largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
         for start in self._then_random(starts):
             bottom = yield from condense(run, self._rng, start, size)

@@ -69,19 +69,36 @@ class Kick(Thermal):
         return _near(home, home.z + length * self.space.width * noise, length)
 
 
-class Burst(Thermal):
-    """Underdamped Langevin steps. The drift holds stiff directions, so the soft ones move most."""
+class Squeeze(Thermal):
+    """A Langevin burst and a quench under a spring to the middle of the region, which then lets go.
+
+    The burst is underdamped. Its drift holds the stiff directions, so the soft ones move most.
+    The spring is the confining term of Langevin theory. It deforms the landscape, so that minima
+    merge, and the compact or small-norm ones that survive it are often the lowest.
+    """
 
     def depart(self, outlook: Outlook) -> Chain[Departure]:
-        yield from ()
-        home, length, steps = outlook.home, self._length(), constants.BURST_STEPS
+        home, length = outlook.home, self._length()
+        share = self.rng.lognormal(math.log(constants.SPRING), constants.SPRING_JITTER)
+        start, settings = _near(home, home.z, length)
+        lane = yield quench_leg(
+            self.objective,
+            start,
+            spring=share * home.stiffness,
+            tolerance=constants.SQUEEZE_SLACK * outlook.tolerance,
+            trials=constants.SQUEEZE_TRIALS,
+            **settings,
+            **self._burst(home, length),
+        )
+        return _near(home, lane.z, constants.RELEASE)
+
+    def _burst(self, home: Bottom, length: float) -> dict[str, Any]:
         step_size = constants.BURST_STEP / (home.stiffness or 1.0)
         # With this much noise in each step, a free coordinate diffuses about twice `length`.
-        spread = 2 * length * (1 - constants.MOMENTUM) / math.sqrt(steps)
+        spread = 2 * length * (1 - constants.MOMENTUM) / math.sqrt(constants.BURST_STEPS)
         key_high, key_low = new_key(self.rng).tolist()
-        start, settings = _near(home, home.z, length)
-        return start, settings | {
-            "steps": steps,
+        return {
+            "steps": constants.BURST_STEPS,
             "step_size": step_size,
             "beta": 2 * step_size / spread**2,
             "momentum": constants.MOMENTUM,
@@ -89,27 +106,6 @@ class Burst(Thermal):
             "key_high": key_high,
             "key_low": key_low,
         }
-
-
-class Squeeze(Burst):
-    """A burst and a quench under a spring to the middle of the region, which then lets go.
-
-    The spring is the confining term of Langevin theory. It deforms the landscape, so that minima
-    merge, and the compact or small-norm ones that survive it are often the lowest.
-    """
-
-    def depart(self, outlook: Outlook) -> Chain[Departure]:
-        start, settings = yield from super().depart(outlook)
-        share = self.rng.lognormal(math.log(constants.SPRING), constants.SPRING_JITTER)
-        lane = yield quench_leg(
-            self.objective,
-            start,
-            spring=share * outlook.home.stiffness,
-            tolerance=constants.SQUEEZE_SLACK * outlook.tolerance,
-            trials=constants.SQUEEZE_TRIALS,
-            **settings,
-        )
-        return _near(outlook.home, lane.z, constants.RELEASE)
 
 
 class Scan(Move):
@@ -133,11 +129,12 @@ class Scan(Move):
 
 
 class Fresh(Move):
-    """A new random point."""
+    """The best of some new random points."""
 
     def depart(self, outlook: Outlook) -> Chain[Departure]:
-        yield from ()
-        return self.space.draw(self.rng), {}
+        points = np.array([self.space.draw(self.rng) for _ in range(constants.SCAN_POINTS)])
+        values = yield points
+        return points[values.argmin()], {}
 
 
 class Trend(Move):
