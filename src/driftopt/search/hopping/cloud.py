@@ -109,7 +109,7 @@ def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -
         if level or stalled or collapsed or (hopeless and not objective.noise) or run.closing:
             if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
                 best = space.clip(np.mean(means, axis=0) * space.width)
-            return Bottom(best, lowest)
+            return Bottom(best, lowest, spread if spread < math.inf else 0.0)
 
 
 def _stalled(medians: list[float], window: int) -> bool:

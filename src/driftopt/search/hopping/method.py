@@ -58,7 +58,7 @@ class _Chain:
 
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
-        self._rough = not run.objective.has_gradient  # Whether gradients are dear or misleading.
+        self._rough = False  # Whether gradients have turned out to be too dear, or misleading.
         self._lowest_walk = self._lowest_cloud = Bottom(run.space.middle, math.inf)
 
     def search(self, starts: Iterator[np.ndarray]) -> Chain[None]:
@@ -102,6 +102,7 @@ class _Chain:
                     yield from self._polish_lowest()
                 yield from walk.hop()
                 run.iterate()
+                self._rough |= len(walk.elite) > 1 and not run.objective.has_gradient
                 self._lowest_walk = min(self._lowest_walk, walk.elite[0].bottom, key=_value)
             patience *= constants.STALE_GROWTH if len(walk.elite) > 1 else 1
             spacing = walk.spacing
