@@ -41,14 +41,17 @@ def test_without_a_target_it_stops_on_evidence_at_the_known_optimum(name):
         assert result.fun == pytest.approx(problem.optimum, abs=1e-6)
 
 
+@pytest.mark.parametrize("condition", [1, 1e2, 1e4])
 @pytest.mark.parametrize("where", [{"x0": np.ones(10)}, {"bounds": [(-5, 5)] * 10}])
-def test_a_quadratic_ends_by_itself_soon(xp, where):
+def test_a_quadratic_ends_by_itself_soon(xp, where, condition):
     rng = np.random.default_rng(0)
-    matrix, centre = rng.standard_normal((20, 10)), rng.uniform(-2, 2, 10)
+    rotation, centre = np.linalg.qr(rng.standard_normal((10, 10)))[0], rng.uniform(-2, 2, 10)
+    matrix = np.geomspace(1, condition, 10)[:, None] ** 0.5 * rotation
     result = minimize(lambda x: xp.sum((matrix @ (x - centre)) ** 2), **where, rng=0)
     assert result.status == Status.EVIDENCE
     assert result.nfev <= (2000 if xp is jnp else 20_000)
     np.testing.assert_allclose(result.x, centre, atol=1e-6)
+    assert len(result.minima) == 1
 
 
 def test_keep_finds_and_polishes_the_lowest_minima(xp):

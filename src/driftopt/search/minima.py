@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,8 @@ _LEAST_KEPT = 20
 _POSITIONS = 8
 # Points nearer than this share of the width along every axis count as one position.
 _SAME_POSITION = 1e-2
+#: Descents that end nearer than this have found one minimum, whatever their values.
+SAME_PLACE = 1e-4
 
 
 @dataclass(slots=True)
@@ -46,7 +49,7 @@ class Minima:
         self.entries: list[Entry] = []
         self.capacity = _LEAST_KEPT
         self.tol = tol
-        self._near = _SAME_POSITION * width
+        self._width = width
 
     def add(self, bottom: Bottom, *, found: int = 1) -> None:
         """Enter a descent. It absorbs every entry that it cannot be told from."""
@@ -54,6 +57,10 @@ class Minima:
         if len(entries) >= self.capacity and entries[-1].bottom.beats(bottom, tol):
             return
         same = [entry for entry in entries if entry.bottom.matches(bottom, tol)]
+        # Finite differences and kinks can stop a descent beside a minimum, and it cannot tell.
+        same = same or [
+            e for e in self._at(bottom.z) if not (e.bottom.polished and bottom.polished)
+        ]
         if not same:
             self._insert(Entry(bottom, max(found, 1)))
             return
@@ -65,7 +72,7 @@ class Minima:
     def refine(self, entry: Entry, bottom: Bottom) -> None:
         """Take in another descent to the entry's value."""
         old = entry.bottom
-        if (bottom.polished, -bottom.value) >= (old.polished, -old.value):
+        if (bottom.polished, -bottom.value) >= (old.polished, -old.value) or bottom.beats(old):
             self.entries = [other for other in self.entries if other is not entry]
             entry.bottom, bottom = bottom, old
             entry.elsewhere = [z for z in entry.elsewhere if self.apart(z, entry.bottom.z)]
@@ -87,6 +94,11 @@ class Minima:
         """While some of the `keep` lowest were found just once, others may have been missed."""
         return keep == 1 or all(entry.found > 1 for entry in self.entries[:keep])
 
+    def _at(self, z: np.ndarray) -> list[Entry]:
+        places = np.array([entry.bottom.z for entry in self.entries]).reshape(-1, len(z))
+        here = (np.abs(places - z) < SAME_PLACE * self._width).all(axis=1)
+        return list(compress(self.entries, here.tolist()))
+
     def _insert(self, entry: Entry) -> None:
         at = bisect(self.entries, entry.bottom.value, key=lambda other: other.bottom.value)
         self.entries.insert(at, entry)
@@ -98,4 +110,4 @@ class Minima:
             entry.elsewhere.append(z)
 
     def apart(self, a: np.ndarray, b: np.ndarray) -> bool:
-        return bool((np.abs(a - b) > self._near).any())
+        return bool((np.abs(a - b) > _SAME_POSITION * self._width).any())

@@ -13,10 +13,8 @@ PATIENCE = 500.0
 TOLERANCE = 1e-4
 #: That spacing is the gap in value from the lowest minimum to the one this many places above.
 SPACING_RANK = 3
-#: Two ends of quenches are one minimum if their values are within this many tolerances,
+#: Two ends of quenches are one minimum if their values are within this many tolerances.
 SAME_VALUE = 30.0
-#: or if they lie this near to each other.
-SAME_PLACE = 1e-4
 
 # Which minimum to hop from. The one of rank r gets its n-th try at time (n + LEAD) r^POWER.
 
@@ -35,6 +33,8 @@ STALE_HOPS, STALE_HOPS_PER_DIMENSION = 40, 0.5
 STALE_GROWTH = 1.25
 #: Hops that all fall back into the only minimum known. By then every move has had a turn.
 LONE_HOPS = 8
+#: The same for later walks, which take up the moves where the last one left off.
+CONFIRMING_HOPS = 2
 
 # Heat: how far a thermal move carries each coordinate.
 

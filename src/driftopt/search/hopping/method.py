@@ -132,9 +132,7 @@ class _Chain:
         if ledger.noisy:
             outcome = yield from referee.weigh(run.objective, outcome.z)
             run.minima.add(outcome)
-        elif not outcome.polished and not (
-            evidence.best and evidence.best.beats(outcome, run.minima.tol)
-        ):
+        elif not outcome.polished and self._may_be_lowest(outcome):
             outcome = yield from polish(run.objective, outcome)
             run.minima.add(outcome, found=0)
             self._rough |= not outcome.converged
@@ -149,6 +147,10 @@ class _Chain:
             if evidence.suffices(ledger.value, gradients):
                 run.remarks.append(str(evidence))
                 run.stop(Status.EVIDENCE)
+
+    def _may_be_lowest(self, outcome: Bottom) -> bool:
+        best, minima = self._evidence.best, self._run.minima
+        return not (best and best.beats(outcome, minima.tol) and minima.apart(best.z, outcome.z))
 
     def _polish_lowest(self) -> Chain[None]:
         """Polish the lowest point seen, and the minima that are to be kept."""

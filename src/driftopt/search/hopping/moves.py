@@ -11,7 +11,7 @@ from driftopt.objective.objective import Objective
 from driftopt.search.descent import quench_leg
 from driftopt.search.hopping import constants
 from driftopt.search.hopping.trend import trend_step
-from driftopt.search.minima import Bottom
+from driftopt.search.minima import SAME_PLACE, Bottom
 from driftopt.search.run import Chain
 
 #: Where a leg starts, and its settings.
@@ -53,7 +53,7 @@ class Thermal(Move):
             self._gain = max(constants.LEAST_GAIN, constants.GAIN_DECAY * self._gain)
         self._returned = returned
         heat = self._heat * math.exp(self._gain * (returned - constants.RETURNS))
-        self._heat = min(max(heat, constants.SAME_PLACE / 100), 1.0)
+        self._heat = min(max(heat, SAME_PLACE / 100), 1.0)
 
     def _length(self) -> float:
         return self.rng.lognormal(math.log(self._heat), constants.JITTER)
@@ -158,7 +158,7 @@ class Trend(Move):
         offsets = (np.array([bottom.z for bottom in trail]) - home.z) / width
         rises = np.array([bottom.value - home.value for bottom in trail])
         step = trend_step(offsets, rises, self._reach)
-        return _near(home, home.z + step * width, np.abs(step).max() / 3 + constants.SAME_PLACE)
+        return _near(home, home.z + step * width, np.abs(step).max() / 3 + SAME_PLACE)
 
     def learn(self, *, returned: bool, improved: bool) -> None:
         least, most = constants.TREND_REACH

@@ -11,7 +11,7 @@ from driftopt.search.descent import bottom_of, quench_leg
 from driftopt.search.hopping import constants
 from driftopt.search.hopping.moves import Outlook
 from driftopt.search.hopping.portfolio import Portfolio
-from driftopt.search.minima import Bottom
+from driftopt.search.minima import SAME_PLACE, Bottom
 from driftopt.search.run import Chain, Run
 
 # The most numbers in a trail, so that it stays small in high dimensions.
@@ -52,7 +52,10 @@ class Walk:
     def stale(self, patience: float) -> bool:
         """Whether to give up. It waits for a record at least as long as the last one took."""
         if len(self.elite) <= 1:
-            return not self.elite or self.hops >= constants.LONE_HOPS
+            run = self._run  # Earlier walks may have found only this minimum too.
+            confirmed = len(run.minima.entries) == 1 and run.nit > constants.LONE_HOPS + 1
+            enough = constants.CONFIRMING_HOPS if confirmed else constants.LONE_HOPS
+            return not self.elite or self.hops >= enough
         return self.hops - self.last_record >= max(patience, self.last_record)
 
     def hop(self) -> Chain[None]:
@@ -90,6 +93,9 @@ class Walk:
         turn = min(turns)
         home = self.elite[turns.index(turn)]
         home.tries += 1
+        if len(self.elite) == 1 and self._run.ledger.target == -math.inf:
+            # A quench that gave up would pass for a second minimum, and put off the evidence.
+            return home, math.inf
         ranks = int((turn / constants.LEAD) ** (1 / constants.POWER))
         bar = self.elite[ranks - 1].bottom.value if ranks <= len(self.elite) else math.inf
         return home, max(bar, self._run.minima.bar(self._keep))
@@ -111,7 +117,7 @@ class Walk:
             return None
         if bottom.matches(home.bottom):
             return home
-        if np.abs((bottom.z - home.bottom.z) / self.space.width).max() < constants.SAME_PLACE:
+        if np.abs((bottom.z - home.bottom.z) / self.space.width).max() < SAME_PLACE:
             return home
         return next((camp for camp in self.elite if bottom.matches(camp.bottom)), None)
 
