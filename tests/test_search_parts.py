@@ -18,10 +18,10 @@ def test_the_memory_is_scipys_inverse_hessian_of_its_latest_pairs(pairs):
     changes, gradient = steps * rng.uniform(0.5, 5, dimension), rng.standard_normal(dimension)
     with jax.enable_x64(True):
         memory = Memory(*(jnp.array(part[0]) for part in Memory.blank(1, dimension)))
-        add = jax.jit(Memory.add)
         for count in range(pairs):
-            memory = add(memory, count, steps[count], changes[count], True)
-        product = np.asarray(memory.solve(gradient, 1.0))
+            entry = jax.jit(Memory.entry)(memory, count, steps[count], changes[count], True)
+            product = np.asarray(memory.solve(entry, gradient, 1.0))
+            memory = memory.store(entry)
     slots = len(memory.steps)
     expected = LbfgsInvHessProduct(steps[-slots:], changes[-slots:]).matvec(gradient)
     np.testing.assert_allclose(product, expected, rtol=1e-9, atol=1e-12)

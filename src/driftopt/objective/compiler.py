@@ -1,5 +1,6 @@
 """Compiles for small, frequent calls, and remembers the results."""
 
+import ctypes
 import functools
 import math
 import threading
@@ -62,6 +63,25 @@ def place(tree: Any, device: Any) -> Any:
     return jax.tree.map(put, tree)
 
 
+class Shuttle:
+    """Takes a NumPy array through compiled calls on `host()`, which are to donate and return it.
+
+    JAX's own conversions, there and back, cost more than the call and the tick together.
+    """
+
+    def __init__(self, array: np.ndarray) -> None:
+        assert array.flags.c_contiguous
+        self._array, self._address = array, array.ctypes.data
+        self._twin = place(array.copy(), host())
+
+    def through(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        """`array[:], other = call(array, *arguments)`, giving `other`."""
+        ctypes.memmove(self._twin.unsafe_buffer_pointer(), self._address, self._array.nbytes)
+        self._twin, other = call(self._twin, *arguments)
+        ctypes.memmove(self._address, self._twin.unsafe_buffer_pointer(), self._array.nbytes)
+        return other
+
+
 def compile_function(
     key: Hashable,
     function: Callable[..., Any],
@@ -69,12 +89,13 @@ def compile_function(
     device: Any,
     small: bool,
     donate: tuple[int, ...] = (),
+    **more_options: Any,
 ) -> Callable[..., Any]:
     """`function`, compiled for arguments like these. `key` stands for all that it closes over."""
     leaves, structure = jax.tree.flatten(arguments)
     types = [(np.shape(leaf), leaf.dtype) for leaf in leaves]
     signature = (key, device, structure, *types, jax.enable_x64.value)
-    options = _SMALL_OPTIONS if small else _BULK_OPTIONS
+    options = (_SMALL_OPTIONS if small else _BULK_OPTIONS) | more_options
     return remember(signature, lambda: _compile(function, arguments, device, options, donate))
 
 

@@ -38,7 +38,7 @@ class Function:
         """The value that `fun` returned, and with `jac=True` the gradient beside it."""
         if self.jac is not True:
             return returned, None
-        if not isinstance(returned, tuple | list) or len(returned) != 2:
+        if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             raise TypeError(
                 f"With jac=True the objective must return (value, gradient), not {returned!r}."
             )

@@ -46,6 +46,9 @@ class Layout:
 
     def flatten(self, tree: Any, name: str, *, batch: bool = False, xp: Any = np) -> Any:
         """Join a tree shaped like `x0` into a vector, or with `batch` into rows of a matrix."""
+        is_vector = type(tree) is np.ndarray and tree.shape == (self.size,) and tree.dtype == float
+        if is_vector and self._is_array and not batch:  # Most gradients are, and they are many.
+            return tree.copy()
         parts = []
         for slot, leaf in zip(self.slots, self._searched(tree, name), strict=True):
             array = _floats(leaf, name) if xp is np else xp.asarray(leaf)
@@ -81,7 +84,8 @@ class Layout:
     def unflatten(self, flat: Any, *, narrow: bool = False) -> Any:
         """Rebuild the tree, keeping leading axes. `narrow` restores the dtypes of `x0`."""
         if self._is_array and not narrow:
-            return flat.reshape(flat.shape[:-1] + self.slots[0].shape)
+            shape = self.slots[0].shape
+            return flat if len(shape) == 1 else flat.reshape(flat.shape[:-1] + shape)
         leaves = list(self._leaves)
         for slot in self.slots:
             part = flat[..., slot.span].reshape(flat.shape[:-1] + slot.shape)

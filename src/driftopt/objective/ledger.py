@@ -60,10 +60,10 @@ class Ledger:
     def grant(self, wanted: int) -> int:
         """How many of `wanted` evaluations may go ahead. Raises `Halt` if none."""
         remaining = self.remaining
-        over = self.value <= self.target or (self.seconds >= self.max_time and self.nfev > 0)
-        if remaining <= 0 or (over and not self._overtime):
+        late = self.max_time < math.inf and self.seconds >= self.max_time and self.nfev > 0
+        if remaining <= 0 or ((late or self.value <= self.target) and not self._overtime):
             raise Halt
-        return min(wanted, remaining)
+        return wanted if wanted < remaining else remaining
 
     @contextmanager
     def overtime(self) -> Iterator[None]:

@@ -26,8 +26,13 @@ class Plain:
         self, points: np.ndarray, thresholds: list[float] | None
     ) -> tuple[list[float], list[Any]]:
         """Values, and the user's gradient (else None) wherever a value is within its threshold."""
-        if self.function.vectorized:
-            return self._evaluate_together(points, thresholds)
+        evaluate = self._evaluate_together if self.function.vectorized else self._evaluate_each
+        with jax.enable_x64(self.function.x64):
+            return evaluate(points, thresholds)
+
+    def _evaluate_each(
+        self, points: np.ndarray, thresholds: list[float] | None
+    ) -> tuple[list[float], list[Any]]:
         function, ledger = self.function, self.ledger
         values, gradients = [], []
         for row in range(len(points)):
@@ -68,5 +73,4 @@ class Plain:
     def _call(self, callable_: Callable[..., Any], x: np.ndarray) -> Any:
         function = self.function
         # It gets a copy, which it may keep or change.
-        with jax.enable_x64(function.x64):
-            return callable_(function.argument(x.copy()), *function.args)
+        return callable_(function.argument(x.copy()), *function.args)

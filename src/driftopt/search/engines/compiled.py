@@ -13,7 +13,7 @@ from driftopt.objective.objective import Objective
 from driftopt.objective.program import Program
 from driftopt.objective.sines import computed_once
 from driftopt.objective.space import Chart
-from driftopt.search.legs.lanes import Lanes, column, each_lane, tick
+from driftopt.search.legs.lanes import Lanes, column, each_lane, remember, tick
 from driftopt.search.legs.memory import Memory
 
 # A lane's extra numbers: its orders for a slice, then its tally, then the slice's best point.
@@ -93,13 +93,14 @@ class CompiledEngine:
             )
 
         def tell(*arguments: Any) -> Any:
-            rows, memory, over = each_lane(self._tell, shared=2)(*arguments)
-            return rows, memory, ~over.any()
+            rows, entries, over = each_lane(self._tell, shared=2)(*arguments)
+            return rows, entries, ~over.any()
 
         def step(state: Any) -> Any:
             rows, memory, _ = state
             arguments = legs, rows, memory, *evaluate_all(rows), chart.lower, chart.upper
-            return lanes.fuse(tell, self._compiled.device, *arguments)
+            rows, entries, going = lanes.fuse(tell, self._compiled.device, *arguments)
+            return rows, remember(memory, entries), going
 
         return jax.lax.while_loop(lambda state: state[2], step, (rows, memory, True))[:2]
 
@@ -109,10 +110,10 @@ class CompiledEngine:
         """Tick one lane and keep its tally. Also say whether it ends the slice."""
         lane, extra = jnp.split(row, np.diff(self.lanes.splits))
         point, ticks = lane[: self.lanes.dimension], extra[_TICKS] + 1
-        lane, memory = tick(leg, lane, memory, value, *others)
+        lane, entry = tick(leg, lane, memory, value, *others)
         counts = jnp.array([ticks, extra[_NONFINITE] + ~(value < jnp.inf)])
         best = jnp.concatenate([jnp.array([ticks, value]), point])
         best = jnp.where(value < extra[_BEST_VALUE], best, extra[_BEST_TICK:])
         over = (ticks >= extra[_ALLOWED]) | (value <= extra[_TARGET]) | (lane[column("ended")] > 0)
         row = jnp.concatenate([lane, extra[:_TICKS], counts, best])
-        return row, memory, over & (extra[_ALLOWED] > 0)
+        return row, entry, over & (extra[_ALLOWED] > 0)

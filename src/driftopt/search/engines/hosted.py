@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.objective.compiler import compile_function, host, place
+from driftopt.objective.compiler import Shuttle, compile_function, host, place
 from driftopt.objective.differences import difference_gradient
 from driftopt.objective.objective import Objective
-from driftopt.search.legs.lanes import Lanes, column, each_lane, tick
+from driftopt.search.legs.lanes import Lanes, column, each_lane, remember, tick
 from driftopt.search.legs.memory import Memory
 
 _THRESHOLD = column("threshold")
@@ -32,8 +32,16 @@ class HostedEngine:
         self._bounds = place(np.array([space.lower, space.upper]), host())
         arguments = self.lanes.table, self.lanes.memory, self._bounds
         self._tick = compile_function(
-            "tick", self._tick_all, *arguments, device=host(), small=self.lanes.small, donate=(1,)
+            "tick",
+            self._tick_all,
+            *arguments,
+            device=host(),
+            small=self.lanes.small,
+            donate=(0, 1),
+            # It splits each sum in two, and every call pays to set up the buffers of each.
+            xla_disable_hlo_passes="tree_reduction_rewriter",
         )
+        self._shuttle = Shuttle(self.lanes.table)
 
     def advance(self) -> None:
         """Tick until a leg ends."""
@@ -51,8 +59,7 @@ class HostedEngine:
                     evaluations[lane, 1:] = chart.pull_back(points[i], gradients[i])
                 elif values[i] <= thresholds[i]:
                     evaluations[lane, 1:] = self._differences(lane, values[i])
-            output, lanes.memory = self._tick(lanes.table, lanes.memory, self._bounds)
-            states[:] = output
+            lanes.memory = self._shuttle.through(self._tick, lanes.memory, self._bounds)
             if any(states[rows, _ENDED].tolist()):
                 return
 
@@ -78,4 +85,5 @@ class HostedEngine:
             leg, lane, evaluation = jnp.split(row, self.lanes.splits)
             return tick(leg, lane, memory, evaluation[0], evaluation[1:], *bounds)
 
-        return self.lanes.fuse(each_lane(one, shared=1), host(), table, memory, bounds)
+        states, entries = self.lanes.fuse(each_lane(one, shared=1), host(), table, memory, bounds)
+        return table.at[:, slice(*self.lanes.splits)].set(states), remember(memory, entries)

@@ -38,6 +38,7 @@ class Walk:
         self.spacing = spacing  # How far apart in value the lowest minima lie.
         self.hops = self.last_record = 0
         self.level = False  # Whether the first descent found no slope at all.
+        self._delays = [rank**constants.POWER for rank in range(1, constants.ELITE + 1)]
         self._run, self._portfolio, self._keep = run, portfolio, keep
 
     def begin(self, start: np.ndarray) -> Chain[None]:
@@ -86,17 +87,15 @@ class Walk:
 
     def _choose_home(self) -> tuple[Camp, float]:
         """The next minimum to try, and the value that a new one must beat to get a try itself."""
-        turns = [
-            (camp.tries + constants.LEAD) * rank**constants.POWER
-            for rank, camp in enumerate(self.elite, 1)
-        ]
+        lead, delays = constants.LEAD, self._delays
+        turns = [(camp.tries + lead) * delay for camp, delay in zip(self.elite, delays, strict=False)]
         turn = min(turns)
         home = self.elite[turns.index(turn)]
         home.tries += 1
         if len(self.elite) == 1 and self._run.ledger.target == -math.inf:
             # A quench that gave up would pass for a second minimum, and put off the evidence.
             return home, math.inf
-        ranks = int((turn / constants.LEAD) ** (1 / constants.POWER))
+        ranks = int((turn / lead) ** (1 / constants.POWER))
         bar = self.elite[ranks - 1].bottom.value if ranks <= len(self.elite) else math.inf
         return home, max(bar, self._run.minima.bar(self._keep))
 

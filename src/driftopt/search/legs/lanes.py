@@ -10,7 +10,7 @@ import numpy as np
 from driftopt.objective.compiler import SMALL, as_one_kernel
 from driftopt.search.legs.burst import burst
 from driftopt.search.legs.leg import Lane, Leg, pack, packed_size, unpack
-from driftopt.search.legs.memory import Memory
+from driftopt.search.legs.memory import Entry, Memory
 from driftopt.search.legs.quench import quench
 
 # Gradients are capped where their squares still fit in a float.
@@ -62,15 +62,20 @@ def column(name: str) -> int:
     return Lane._fields.index(name) - len(Lane._fields)
 
 
-def each_lane(function: Callable[..., Any], *, shared: int) -> Callable[..., Any]:
+def remember(memory: Memory, entries: Entry | None) -> Memory:
+    """The memories of all lanes after a tick."""
+    return memory if entries is None else each_lane(Memory.store)(memory, entries)
+
+
+def each_lane(function: Callable[..., Any], *, shared: int = 0) -> Callable[..., Any]:
     """`vmap` over all but the last `shared` arguments.
 
     A lone lane keeps its branches, and so skips the one that it does not take.
     """
 
     def mapped(*arguments: Any) -> Any:
-        own, common = arguments[:-shared], arguments[-shared:]
-        if len(own[0]) > 1:
+        own, common = arguments[: len(arguments) - shared], arguments[len(arguments) - shared :]
+        if len(jax.tree.leaves(own)[0]) > 1:
             return jax.vmap(lambda *own: function(*own, *common))(*own)
         result = function(*jax.tree.map(lambda leaf: leaf[0], own), *common)
         return jax.tree.map(lambda leaf: leaf[None], result)
@@ -86,27 +91,28 @@ def tick(
     gradient: jax.Array,
     lower: jax.Array,
     upper: jax.Array,
-) -> tuple[jax.Array, Memory]:
-    """Take in the evaluation of the lane's point, and give its next state, packed."""
+) -> tuple[jax.Array, Entry | None]:
+    """Take in the evaluation of the lane's point. Give its next state, and what to `remember`."""
 
     def read() -> tuple[Leg, Lane]:
         return unpack(Leg, packed_leg, len(gradient)), unpack(Lane, packed_lane, len(gradient))
 
     # Each branch unpacks for itself, or XLA would copy out every field before the branch.
-    def branch(hot: bool) -> tuple[jax.Array, Memory]:
+    def branch(hot: bool) -> tuple[jax.Array, Entry]:
         leg, lane = read()
         slope = jnp.where(jnp.isnan(gradient), 0, gradient * leg.metric).clip(-_STEEPEST, _STEEPEST)
         stretch = jnp.where(leg.spring > 0, (lane.point - leg.anchor) / leg.metric, 0)
         height, slope = value + leg.spring / 2 * stretch @ stretch, slope + leg.spring * stretch
         if hot:
-            new, learned = burst(leg, lane, height, slope, lower, upper), memory
+            new = burst(leg, lane, height, slope, lower, upper)
+            entry = Entry(jnp.int32(0), *jnp.zeros((2, len(slope))), jnp.zeros_like(memory.inverse))
         else:
-            new, learned = quench(leg, lane, memory, height, slope, lower, upper)
+            new, entry = quench(leg, lane, memory, height, slope, lower, upper)
         ticks = lane.ticks + 1
         ended = new.ended | (ticks >= leg.steps + leg.trials)
-        return pack(new._replace(ticks=ticks, ended=ended), jnp), learned
+        return pack(new._replace(ticks=ticks, ended=ended), jnp), entry
 
     if not len(memory.steps):
-        return branch(True)
+        return branch(True)[0], None
     leg, lane = read()
     return jax.lax.cond(lane.ticks < leg.steps, lambda: branch(True), lambda: branch(False))

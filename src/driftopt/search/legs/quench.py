@@ -3,11 +3,14 @@
 A trust radius stands in for a line search, so that every tick does the same work.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
 from driftopt.search.legs.leg import Lane, Leg
-from driftopt.search.legs.memory import Memory
+from driftopt.search.legs.memory import Entry, Memory
 
 # Armijo's share of the promised decrease that a step must deliver.
 _SUFFICIENT = 1e-4
@@ -31,7 +34,7 @@ def quench(
     gradient: jax.Array,
     lower: jax.Array,
     upper: jax.Array,
-) -> tuple[Lane, Memory]:
+) -> tuple[Lane, Entry]:
     """Accept or reject the point that was just evaluated, and propose the next."""
     first = lane.ticks == leg.steps
     accepted = value <= lane.threshold
@@ -40,7 +43,7 @@ def quench(
     change, damped = _damped_change(lane, step, jnp.where(stuck, 0, gradient), stuck)
     softness = (step @ change) / (change @ change)
     learned = accepted & ~first & (softness > 0) & (softness < jnp.inf)
-    memory = memory.add(lane.pairs, step, change, learned)
+    entry = memory.entry(lane.pairs, step, change, learned)
 
     guess = jnp.minimum(leg.softness, leg.radius / jnp.maximum(jnp.abs(gradient).max(), 1e-300))
     lane = lane._replace(
@@ -54,16 +57,14 @@ def quench(
         ),
         pairs=lane.pairs + learned,
     )
-    lane, length = _propose(leg, lane, memory, lower, upper)
+    lane, length = _propose(leg, lane, partial(memory.solve, entry), lower, upper)
 
     # A damped step has just shown the forecast to be too low.
     settled = learned & ~damped & (lane.remaining <= _slack(leg, lane.value))
     calm = jnp.where(accepted, jnp.where(settled, lane.calm + 1, 0), lane.calm)
     moving = (length > leg.precision) & (jnp.abs(lane.point / leg.metric).max() < 10 * RUNAWAY)
     ended = (calm >= leg.calm) | ~moving | ~jnp.isfinite(lane.value)
-    return lane._replace(
-        point=jnp.where(moving, lane.point, lane.z), calm=calm, ended=ended
-    ), memory
+    return lane._replace(point=jnp.where(moving, lane.point, lane.z), calm=calm, ended=ended), entry
 
 
 def _damped_change(
@@ -86,14 +87,14 @@ def _next_radius(lane: Lane, step: jax.Array, value: jax.Array, accepted: jax.Ar
 
 
 def _propose(
-    leg: Leg, lane: Lane, memory: Memory, lower: jax.Array, upper: jax.Array
+    leg: Leg, lane: Lane, solve: Callable[..., jax.Array], lower: jax.Array, upper: jax.Array
 ) -> tuple[Lane, jax.Array]:
     """The lane with its next point, and the length of the step there."""
     # Coordinates that a plain gradient step takes to a bound go that way, and not the model's.
     plain = jnp.clip(-lane.softness * lane.gradient, -lane.radius, lane.radius)
     landing = lane.z + plain * leg.metric
     held = (landing < lower) | (landing > upper)
-    newton = -memory.solve(jnp.where(held, 0, lane.gradient), jnp.where(held, 0, lane.softness))
+    newton = -solve(jnp.where(held, 0, lane.gradient), jnp.where(held, 0, lane.softness))
     # A hair further than the bound, so that rounding cannot leave it short.
     to_bound = (1 + 1e-9) * (jnp.clip(landing, lower, upper) - lane.z) / leg.metric
     full = jnp.where(held, to_bound, newton)
