@@ -10,6 +10,7 @@ from landscapes import BOX, CENTRE, DEEP, LOWEST, bowl, noisy, watched, wells, w
 from numpy.testing import assert_allclose, assert_array_equal
 
 from driftopt import Status, minimize
+from driftopt.objective.sines import computed_once
 
 
 def assert_solves_wells(result, atol=1e-6):
@@ -375,3 +376,26 @@ def test_noise_and_undefined_values_go_together():
     result = minimize(fun, bounds=BOX, max_evals=3000)
     assert result.x[0] <= 0.3
     assert result.fun == pytest.approx(bowl(np)(result.x), abs=MEAN_ERROR)
+
+
+def test_an_objective_may_itself_call_minimize():
+    def profile(a):
+        inner = lambda b: ((b[0] - a[0]) ** 2 + (a[0] - 1) ** 2, 2 * (b - a[0]))
+        return minimize(inner, [0.0], jac=True, max_evals=20, rng=0).fun
+
+    result = minimize(profile, [3.0], target=1e-10, rng=0)
+    np.testing.assert_allclose(result.x, [1], atol=1e-5)
+
+
+def test_sines_that_are_computed_once_give_the_same_value_and_gradient():
+    def nested(x):
+        return jnp.sum(jnp.sin(x[0] * jax.jit(jnp.cos)(x + jnp.sin(x))) ** 2)
+
+    with jax.enable_x64(True):
+        x, both = jnp.linspace(0.3, 2, 5), jax.value_and_grad(nested)
+        traced = jax.make_jaxpr(both)(x)
+        rewritten = computed_once(traced.jaxpr)
+        found = jax.jit(lambda x: jax.core.eval_jaxpr(rewritten, traced.consts, x))(x)
+        assert "lone_cos" in str(rewritten)
+        for ours, theirs in zip(found, both(x), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-13)

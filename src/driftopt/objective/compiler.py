@@ -122,7 +122,7 @@ def _compile(
     options: dict[str, Any],
     donate: tuple[int, ...],
 ) -> Callable[..., Any]:
-    there = jax.sharding.SingleDeviceSharding(device)
+    there = jax.sharding.make_single_device_sharding(device)
     jitted = jax.jit(function, in_shardings=there, out_shardings=there, donate_argnums=donate)
     lowered = jitted.lower(*arguments)
     while True:

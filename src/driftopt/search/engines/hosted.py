@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.objective.compiler import Shuttle, compile_function, host, place
+from driftopt.objective.compiler import Shuttle, compile_function, host
 from driftopt.objective.differences import difference_gradient
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.lanes import Lanes, column, each_lane, remember, tick
@@ -27,18 +27,20 @@ class HostedEngine:
     def __init__(self, objective: Objective, count: int, *, quenches: bool) -> None:
         self._objective = objective
         space = objective.space
-        # The extra columns: the value, and the gradient.
-        self.lanes = Lanes(count, space.dimension, quenches=quenches, extra=1 + space.dimension)
-        self._bounds = place(np.array([space.lower, space.upper]), host())
-        arguments = self.lanes.table, self.lanes.memory, self._bounds
+        # The extra columns: the gradient, the bounds, and the value.
+        dimension = space.dimension
+        self.lanes = Lanes(count, dimension, quenches=quenches, extra=3 * dimension + 1)
+        self.lanes.extra[:, dimension:-1] = np.concatenate([space.lower, space.upper])
+        self._gradients = list(self.lanes.extra[:, :dimension])
         self._tick = compile_function(
             "tick",
             self._tick_all,
-            *arguments,
+            self.lanes.table,
+            self.lanes.memory,
             device=host(),
             small=self.lanes.small,
             donate=(0, 1),
-            # It splits each sum in two, and every call pays to set up the buffers of each.
+            # Every call sets up buffers for each reduction, and this pass doubles them.
             xla_disable_hlo_passes="tree_reduction_rewriter",
         )
         self._shuttle = Shuttle(self.lanes.table)
@@ -48,19 +50,20 @@ class HostedEngine:
         lanes, plain, chart = self.lanes, self._objective.plain, self._objective.space.chart
         working = sorted(lanes.legs)
         rows = slice(None) if len(working) == len(lanes.table) else working
-        states, evaluations = lanes.states, lanes.extra
+        states = lanes.states
+        all_points, all_thresholds = states[:, : lanes.dimension], states[:, _THRESHOLD]
+        ended, told = states[:, _ENDED], lanes.extra[:, -1]
         while True:
-            points = chart.to_x(states[rows, : lanes.dimension])
-            thresholds = states[rows, _THRESHOLD].tolist()
+            points, thresholds = chart.to_x(all_points[rows]), all_thresholds[rows].tolist()
             values, gradients = plain.evaluate(points, thresholds)
             for i, lane in enumerate(working):
-                evaluations[lane, 0] = values[i]
+                told[lane] = values[i]
                 if gradients[i] is not None:
-                    evaluations[lane, 1:] = chart.pull_back(points[i], gradients[i])
+                    self._gradients[lane][:] = chart.pull_back(points[i], gradients[i])
                 elif values[i] <= thresholds[i]:
-                    evaluations[lane, 1:] = self._differences(lane, values[i])
-            lanes.memory = self._shuttle.through(self._tick, lanes.memory, self._bounds)
-            if any(states[rows, _ENDED].tolist()):
+                    self._gradients[lane][:] = self._differences(lane, values[i])
+            lanes.memory = self._shuttle.through(self._tick, lanes.memory)
+            if any(ended[rows].tolist()):
                 return
 
     def _differences(self, lane: int, value: float) -> np.ndarray:
@@ -80,10 +83,10 @@ class HostedEngine:
             objective.plain, objective.space, state.point, value, step, central=leg.central
         )
 
-    def _tick_all(self, table: jax.Array, memory: Memory, bounds: jax.Array) -> Any:
-        def one(row: jax.Array, memory: Memory, bounds: jax.Array) -> Any:
-            leg, lane, evaluation = jnp.split(row, self.lanes.splits)
-            return tick(leg, lane, memory, evaluation[0], evaluation[1:], *bounds)
+    def _tick_all(self, table: jax.Array, memory: Memory) -> Any:
+        def one(row: jax.Array, memory: Memory) -> Any:
+            leg, lane, extra = jnp.split(row, self.lanes.splits)
+            return tick(leg, lane, memory, extra[-1], *jnp.split(extra[:-1], 3))
 
-        states, entries = self.lanes.fuse(each_lane(one, shared=1), host(), table, memory, bounds)
+        states, entries = self.lanes.fuse(each_lane(one), host(), table, memory)
         return table.at[:, slice(*self.lanes.splits)].set(states), remember(memory, entries)

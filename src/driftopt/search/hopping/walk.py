@@ -88,7 +88,9 @@ class Walk:
     def _choose_home(self) -> tuple[Camp, float]:
         """The next minimum to try, and the value that a new one must beat to get a try itself."""
         lead, delays = constants.LEAD, self._delays
-        turns = [(camp.tries + lead) * delay for camp, delay in zip(self.elite, delays, strict=False)]
+        turns = [
+            (camp.tries + lead) * delay for camp, delay in zip(self.elite, delays, strict=False)
+        ]
         turn = min(turns)
         home = self.elite[turns.index(turn)]
         home.tries += 1

@@ -105,7 +105,8 @@ def tick(
         height, slope = value + leg.spring / 2 * stretch @ stretch, slope + leg.spring * stretch
         if hot:
             new = burst(leg, lane, height, slope, lower, upper)
-            entry = Entry(jnp.int32(0), *jnp.zeros((2, len(slope))), jnp.zeros_like(memory.inverse))
+            nothing = jnp.zeros_like(slope)
+            entry = Entry(jnp.int32(0), nothing, nothing, jnp.zeros_like(memory.inverse))
         else:
             new, entry = quench(leg, lane, memory, height, slope, lower, upper)
         ticks = lane.ticks + 1
