@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 
@@ -49,6 +50,9 @@ def function(name: str, value: Any) -> Callable[..., Any]:
 
 def generator(rng: Any) -> np.random.Generator:
     """A generator of our own, so that what else draws from `rng` cannot change a run."""
+    if isinstance(rng, jax.Array) and jax.dtypes.issubdtype(rng.dtype, jax.dtypes.prng_key):
+        rng = jax.random.key_data(rng)
+    rng = rng.tolist() if isinstance(rng, jax.Array) else rng
     try:
         return np.random.default_rng(np.random.default_rng(rng).integers(2**63, size=4))
     except (TypeError, ValueError):

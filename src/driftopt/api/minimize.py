@@ -11,11 +11,12 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from driftopt import checks
-from driftopt.objective.domain import read_domain
+from driftopt.objective.domain import read_domain, refuse_bounds_as_x0
 from driftopt.objective.function import read_function
 from driftopt.objective.ledger import UNLIMITED, Halt, Ledger
 from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
+from driftopt.objective.repeats import NoiseFound
 from driftopt.objective.space import Space
 from driftopt.objective.survey import survey
 from driftopt.search import conclusion, verdict
@@ -80,7 +81,7 @@ def minimize(
             the dimension, or none if `max_time` is given.
         max_time: A limit in seconds.
         chains: How many independent chains run side by side. The default is 1.
-        rng: A seed or a `numpy.random.Generator`.
+        rng: A seed, a `numpy.random.Generator` or a JAX key.
         callback: Called after each iteration, as in SciPy: with the best `x`, or with a result if
             its parameter is named `intermediate_result`. It stops the search by returning True or
             raising `StopIteration`.
@@ -92,6 +93,8 @@ def minimize(
     """
     caller_x64 = bool(jax.enable_x64.value)
     method = _read_method(method)
+    if bounds is None:
+        refuse_bounds_as_x0(x0)
     domain = read_domain(x0, bounds, starts, scale)
     space = Space(domain, logarithms=method.logarithms)
     function = read_function(fun, domain.layout, args, jac, vectorized=bool(vectorized))
@@ -109,9 +112,11 @@ def minimize(
         with jax.enable_x64(True), show_progress(run.ledger, progress):
             with contextlib.suppress(Halt):
                 survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
-                verdict.hold_back(run)
-                _search(run)
-            status = verdict.verify(run)
+            try:
+                status = _search(run)
+            except NoiseFound:
+                run.begin_again()
+                status = _search(run)
     except BaseException as error:
         if run.ledger.nfev:
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
@@ -119,13 +124,16 @@ def minimize(
     return conclusion.write_up(run, status, start)
 
 
-def _search(run: Run) -> None:
-    run.ledger.grant(1)
-    if run.space.dimension:
-        run.method.search(run)
-    else:
-        run.remarks.append("The bounds leave only this point.")
-        run.stop(Status.EVIDENCE if run.ledger.target == -math.inf else Status.MAX_EVALS)
+def _search(run: Run) -> Status:
+    verdict.hold_back(run)
+    with contextlib.suppress(Halt):
+        run.ledger.grant(1)
+        if run.space.dimension:
+            run.method.search(run)
+        else:
+            run.remarks.append("The bounds leave only this point.")
+            run.stop(Status.EVIDENCE if run.ledger.target == -math.inf else Status.MAX_EVALS)
+    return verdict.verify(run)
 
 
 def _read_method(method: Any) -> Hopping | GLD:

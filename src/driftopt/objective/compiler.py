@@ -72,12 +72,13 @@ class Shuttle:
     def __init__(self, array: np.ndarray) -> None:
         assert array.flags.c_contiguous
         self._array, self._address = array, array.ctypes.data
-        self._twin = place(array.copy(), host())
+        self._twin = place(array.copy(), host()).block_until_ready()
 
     def through(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """`array[:], other = call(array, *arguments)`, giving `other`."""
         ctypes.memmove(self._twin.unsafe_buffer_pointer(), self._address, self._array.nbytes)
         self._twin, other = call(self._twin, *arguments)
+        self._twin.block_until_ready()  # Even `host()` defers a call with inputs in transit.
         ctypes.memmove(self._address, self._twin.unsafe_buffer_pointer(), self._array.nbytes)
         return other
 

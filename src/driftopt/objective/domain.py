@@ -1,6 +1,8 @@
 """Reads `x0`, `bounds`, `starts` and `scale` as users write them, into flat checked arrays."""
 
+import reprlib
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import jax
@@ -59,6 +61,23 @@ def read_domain(x0: Any, bounds: Any = None, starts: Any = None, scale: Any = No
         if (i := _first(~((scale > 0) & (scale < np.inf)))) is not None:
             raise ValueError(f"scale is {scale[i]} at coordinate {i}; give finite numbers above 0.")
     return Domain(layout, lower, upper, np.concatenate(rows), scale)
+
+
+def refuse_bounds_as_x0(x0: Any) -> None:
+    """SciPy's global solvers take bounds second, where a matrix would be searched in silence."""
+    pairs = type(x0) is list and x0 and all(map(_is_range, x0))
+    if isinstance(x0, Bounds) or (pairs and (type(x0[0]) is tuple or x0[1:] == x0[:-1] != [])):
+        raise ValueError(
+            f"x0 is {reprlib.repr(x0)}, which looks like bounds; pass them as bounds=, "
+            "or if it is a starting point, as a NumPy array."
+        )
+
+
+def _is_range(pair: Any) -> bool:
+    if type(pair) not in (tuple, list) or len(pair) != 2:
+        return False
+    sides = all(side is None or isinstance(side, Real) for side in pair)
+    return sides and (None in pair or pair[0] < pair[1])
 
 
 def _sides(bounds: Any) -> tuple[Any, Any]:

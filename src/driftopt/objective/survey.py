@@ -1,8 +1,6 @@
 """The first few evaluations: they settle the path, the precision, the noise and trust in `jac`."""
 
-import contextlib
 import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,12 @@ from driftopt.objective.compiler import compile_function, default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.function import Function
 from driftopt.objective.layout import Layout
-from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
+from driftopt.objective.repeats import may_be_a_count, measure_noise
 from driftopt.objective.tracing import Traced
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
-# Repeated calls that differ by less than this share differ by rounding, as threaded sums do.
-_REPEATABLE = 1e-11
-_NOISE_SAMPLES = 8
-# A value that is a fraction with a denominator up to this may be a share of simulated events.
-_MOST_EVENTS = 10**6
 # How many points to try in search of a finite value, before assuming an ordinary function.
 _ATTEMPTS = 30
 # The share by which a slope and its difference quotient may differ.
@@ -43,10 +36,8 @@ def survey(
     traced, objective.why_plain = trace_if_possible(plain, x, jit, caller_x64=caller_x64)
     if traced:
         _adopt(objective, traced)
-    elif (
-        -math.inf < ledger.value <= ledger.target
-    ):  # Only a lucky draw stands between us and the answer.
-        _measure_noise(objective, x, ledger.value, repeats=1)
+    elif -math.inf < ledger.value <= ledger.target:  # The answer, unless the draw was lucky.
+        measure_noise(objective, x, ledger.value, thorough=False)
     elif objective.space.dimension:
         _examine(objective, x, rng)
 
@@ -86,12 +77,11 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
         z = space.draw(rng)
     else:
         return
-    if _is_float32(plain.returned, value):
+    # A function that passes a coordinate through has few digits only at the rounded point.
+    if _is_float32(plain.returned, value) and _is_float32(plain.returned, _value_at(objective, z)):
         objective.epsilon = objective.granularity = _FLOAT32_EPSILON
-    # A count of random events may well come out the same twice.
-    is_count = float(Fraction(value).limit_denominator(_MOST_EVENTS)) == value
-    _measure_noise(objective, x, value, repeats=_NOISE_SAMPLES - 1 if is_count else 1)
-    if objective.noise:
+    measure_noise(objective, x, value, thorough=may_be_a_count(value))
+    if objective.ledger.noisy:
         return
     if gradient is not None:
         _check_gradient(objective, space.to_z(x), value, space.chart.pull_back(x, gradient), rng)
@@ -106,31 +96,15 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
         objective.granularity = _FLOAT32_EPSILON
 
 
+def _value_at(objective: Objective, z: np.ndarray) -> float:
+    return float(objective.values(z[None])[0])
+
+
 def _is_float32(returned: Any, value: float) -> bool:
     """Judged by its type, or by its digits, unless it is a whole number and so has few anyway."""
     with np.errstate(over="ignore"):
-        short = float(np.float32(value)) == value != round(value)
+        short = float(np.float32(value)) == value and not value.is_integer()
     return short or np.asarray(returned).dtype == np.float32
-
-
-def _measure_noise(objective: Objective, x: np.ndarray, value: float, *, repeats: int) -> None:
-    plain, ledger = objective.plain, objective.ledger
-    target, ledger.target = ledger.target, -math.inf
-    try:
-        draws, rounding = [value], max(_REPEATABLE, 8 * objective.epsilon) * abs(value)
-        while abs(draws[-1] - value) <= rounding:
-            if len(draws) > repeats:
-                return
-            draws += plain.values(x[None])
-        ledger.distrust()
-        with contextlib.suppress(Halt):
-            while len(draws) < _NOISE_SAMPLES:
-                draws += plain.values(x[None])
-        finite = [draw for draw in draws if math.isfinite(draw)]
-        objective.noise = float(np.std(finite))
-        ledger.nominee = (float(np.mean(finite)), x)  # The answer, if the budget ends here.
-    finally:
-        ledger.target = target
 
 
 def _check_gradient(
@@ -147,7 +121,7 @@ def _check_gradient(
     quotients = []
     for length in objective.granularity**0.5 * np.array([10, -10, 100, -100]):
         step = space.clip(z + length * direction) - z
-        rise, claimed = objective.values((z + step)[None])[0] - value, gradient @ step
+        rise, claimed = _value_at(objective, z + step) - value, gradient @ step
         unreadable = not 1e3 * objective.epsilon * abs(value) < abs(rise) < math.inf
         if unreadable or not abs(rise - claimed) > _SLOPE_TOLERANCE * abs(rise):
             return

@@ -34,6 +34,8 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     )
     remedy = "; try jit=False" if objective.original else ""
     sentences = [_MESSAGES[status].format(unmet=unmet, remedy=remedy)]
+    if status == Status.UNBOUNDED and value == -math.inf:
+        sentences = ["The objective gave -inf at x. Check it, or give bounds that leave x out."]
     sentences += run.remarks if status != Status.MISMATCH else []
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")

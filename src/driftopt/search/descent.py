@@ -8,15 +8,13 @@ import numpy as np
 from driftopt.objective.objective import Objective
 from driftopt.objective.space import Space
 from driftopt.search.legs.leg import Lane, Leg
-from driftopt.search.minima import Bottom
+from driftopt.search.minima import RESOLUTION, Bottom
 from driftopt.search.run import Chain
 
 # The longest first step of a descent from a point of unknown curvature, in widths.
 FIRST_STEP = 0.1
 # A polish ends with steps of this many roundings of a coordinate.
 _FINEST_STEP = 16
-# Two polished minima within this many widths of each other would count as one.
-_RESOLUTION = 1e-7
 # A value is taken to be wrong by up to this many roundings.
 _ROUNDINGS = 256
 _PROBE_LENGTHS = (1e-2, 1e-4, 1e-6)
@@ -41,7 +39,7 @@ def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
 def bottom_of(leg: Leg, lane: Lane, shortfall: float = 0.0) -> Bottom:
     """Where a leg ended, perhaps as much as `shortfall` above the minimum."""
     error = _ROUNDINGS * leg.epsilon * abs(lane.value) + 2 * leg.noise
-    uncertainty = error + lane.stiffness * _RESOLUTION**2
+    uncertainty = error + lane.stiffness * RESOLUTION**2
     if lane.remaining < math.inf:
         uncertainty += min(leg.patience * lane.remaining, shortfall)
     if not uncertainty < math.inf:

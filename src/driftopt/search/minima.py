@@ -2,7 +2,6 @@
 
 from bisect import bisect
 from dataclasses import dataclass, field
-from itertools import compress
 
 import numpy as np
 
@@ -13,6 +12,8 @@ _POSITIONS = 8
 _SAME_POSITION = 1e-2
 #: Descents that end nearer than this have found one minimum, whatever their values.
 SAME_PLACE = 1e-4
+#: The same for polished ones.
+RESOLUTION = 1e-7
 
 
 @dataclass(slots=True)
@@ -57,10 +58,7 @@ class Minima:
         if len(entries) >= self.capacity and entries[-1].bottom.beats(bottom, tol):
             return
         same = [entry for entry in entries if entry.bottom.matches(bottom, tol)]
-        # Finite differences and kinks can stop a descent beside a minimum, and it cannot tell.
-        same = same or [
-            e for e in self._at(bottom.z) if not (e.bottom.polished and bottom.polished)
-        ]
+        same = same or self._beside(bottom)
         if not same:
             self._insert(Entry(bottom, max(found, 1)))
             return
@@ -94,10 +92,15 @@ class Minima:
         """While some of the `keep` lowest were found just once, others may have been missed."""
         return keep == 1 or all(entry.found > 1 for entry in self.entries[:keep])
 
-    def _at(self, z: np.ndarray) -> list[Entry]:
-        places = np.array([entry.bottom.z for entry in self.entries]).reshape(-1, len(z))
-        here = (np.abs(places - z) < SAME_PLACE * self._width).all(axis=1)
-        return list(compress(self.entries, here.tolist()))
+    def _beside(self, bottom: Bottom) -> list[Entry]:
+        """Finite differences and kinks can stop a descent beside a minimum, and it cannot tell."""
+        places = np.array([entry.bottom.z for entry in self.entries]).reshape(-1, len(bottom.z))
+        gaps = (np.abs(places - bottom.z) / self._width).max(axis=1).tolist()
+        return [
+            entry
+            for entry, gap in zip(self.entries, gaps, strict=True)
+            if gap < (RESOLUTION if bottom.polished and entry.bottom.polished else SAME_PLACE)
+        ]
 
     def _insert(self, entry: Entry) -> None:
         at = bisect(self.entries, entry.bottom.value, key=lambda other: other.bottom.value)

@@ -20,14 +20,14 @@ def weigh(objective: Objective, z: np.ndarray) -> Chain[Bottom]:
     """The mean at `z`. It becomes the best point if two means in a row are the lowest."""
     ledger, points = objective.ledger, np.tile(z, (SAMPLES, 1))
     values = yield points
-    if values.mean() < ledger.value:
+    if _mean(values) < ledger.value:
         # Among many means some are low by luck too, so the higher of two is the one that counts.
-        values = max(values, (yield points), key=np.mean)
-    mean = float(values.mean())
+        values = max(values, (yield points), key=_mean)
+    mean = _mean(values)
     if mean < ledger.value:
         ledger.improve(objective.space.chart.to_x(z), mean, ledger.nfev)
         ledger.chronicle()
-    deviation = float(values.std()) if math.isfinite(mean) else 0.0
+    deviation = float(values[values < math.inf].std()) if math.isfinite(mean) else 0.0
     return Bottom(z, mean, _ERRORS * deviation / math.sqrt(SAMPLES))
 
 
@@ -46,5 +46,11 @@ def settle(objective: Objective) -> int:
             values += plain.values(x[None])
     # A mean that was weighed in full is better than one that the budget cut short.
     if len(values) == SAMPLES or (values and ledger.x is None):
-        ledger.restate(x, sum(values) / len(values))
+        ledger.restate(x, _mean(np.array(values)))
     return len(values)
+
+
+def _mean(values: np.ndarray) -> float:
+    """Of the calls that gave a value, unless most failed. Simulators do fail now and then."""
+    defined = values[values < math.inf]
+    return float(defined.mean()) if 2 * len(defined) >= len(values) else math.inf

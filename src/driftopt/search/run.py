@@ -13,6 +13,7 @@ import numpy as np
 from driftopt.dynamics.noise import new_key
 from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
+from driftopt.objective.repeats import call_again
 from driftopt.search.engines.compiled import CompiledEngine
 from driftopt.search.engines.hosted import HostedEngine
 from driftopt.search.legs.leg import Leg
@@ -26,6 +27,8 @@ Chain = Generator[Leg | np.ndarray, Any, T]
 # No bounded function that anyone minimizes goes below this.
 _ABYSS = -1e150
 _CLOSING = 0.9
+# So looking for noise takes about one evaluation in a hundred at most.
+_FIRST_LOOK, _LOOK_GROWTH = 100, 4
 
 
 class Method(Protocol):
@@ -61,6 +64,7 @@ class Run:
         self.status: Status | None = None
         self.remarks: list[str] = []  # Sentences for the result's message.
         self._on_iteration = on_iteration
+        self._next_look = _FIRST_LOOK
         self._engines: dict[tuple[int, bool], CompiledEngine | HostedEngine] = {}
 
     def drive(self, chains: list[Chain[Any]], *, quenches: bool = True) -> list[Any]:
@@ -92,7 +96,21 @@ class Run:
                     self.ledger.chronicle()
                 if self.ledger.value < lowest and self.falls_without_end():
                     raise Halt
+            self._look_for_noise()
         return returned
+
+    def _look_for_noise(self) -> None:
+        """Call a Python function again at its best point, whenever the cost has grown manyfold."""
+        ledger = self.ledger
+        if ledger.nfev >= self._next_look and ledger.x is not None:
+            self._next_look = _LOOK_GROWTH * ledger.nfev
+            if self.objective.original is None and not ledger.noisy:
+                call_again(self.objective, ledger.x, ledger.value)
+
+    def begin_again(self) -> None:
+        """Drop all that the search has concluded. Its cost stands."""
+        self.minima = Minima(self.space.width, self.minima.tol)
+        self.status, self.remarks, self._engines = None, [], {}
 
     def perform(self, chain: Chain[T]) -> T:
         """Run one chain."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from driftopt.objective.ledger import Halt
+from driftopt.objective.repeats import call_again
 from driftopt.search import referee
 from driftopt.search.result import Status
 from driftopt.search.run import Run
@@ -68,7 +69,9 @@ def _reason(run: Run) -> Status:
 def _call_again(run: Run, x: np.ndarray, status: Status) -> Status:
     """Put a plain call's value in place of the search's, and deny a success that it contradicts."""
     ledger, plain = run.ledger, run.objective.original or run.objective.plain
-    seen, (value,) = ledger.value, plain.values(x[None])
+    seen = ledger.value
+    traced = run.objective.original is not None
+    value = plain.values(x[None])[0] if traced else call_again(run.objective, x, seen)
     try:
         gap, rounding = abs(value - seen), _ROUNDINGS * run.objective.epsilon * abs(seen)
         if not status.is_success or value <= ledger.target or gap <= rounding:

@@ -11,7 +11,7 @@ from collections import deque
 import numpy as np
 
 from driftopt.search.hopping import constants
-from driftopt.search.minima import Bottom
+from driftopt.search.minima import SAME_PLACE, Bottom
 from driftopt.search.run import Chain, Run
 
 
@@ -80,8 +80,13 @@ class Cloud:
             self.scales = np.sqrt(np.maximum(variances, 1e-16 * variances[-1]))
 
 
-def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -> Chain[Bottom]:
-    """Follow a cloud of `size` samples until it stops improving, and return the point it finds."""
+def condense(
+    run: Run, rng: np.random.Generator, start: np.ndarray, size: int, to_match: float
+) -> Chain[Bottom]:
+    """Follow a cloud of `size` samples until it stops improving, and return the point it finds.
+
+    It first shrinks until it can see the value `to_match`.
+    """
     space, objective = run.space, run.objective
     cloud = Cloud(start / space.width, size)
     window = 10 + 30 * len(start) // size
@@ -92,7 +97,10 @@ def condense(run: Run, rng: np.random.Generator, start: np.ndarray, size: int) -
         points = space.clip(cloud.sample(rng) * space.width)
         values = yield points
         order = values.argsort()
-        low, median, high = values[order[[0, size // 2, -1]]].tolist()
+        low, quartile, median, high = values[order[[0, size // 4, size // 2, -1]]].tolist()
+        if not medians and quartile > to_match + 2 * objective.noise and cloud.sigma > SAME_PLACE:
+            cloud.sigma /= constants.CLOUD_SHRINK
+            continue
         if low < lowest:
             best, lowest = points[order[0]], low
         cloud.learn(points[order] / space.width)

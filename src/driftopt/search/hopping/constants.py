@@ -102,12 +102,34 @@ SHARPNESS = 2.5
 #: What is left of a gain after one more hop. The best move changes as a search goes on.
 MEMORY = 0.997
 
+# Sweeps, with which later walks begin.
+
+#: After this many runs. The evidence rule needs more, so every success has had a sweep.
+SWEEP_AFTER = 3
+#: In more dimensions, no point is much nearer to one than another is.
+SWEEP_DIMENSIONS = 20
+#: As many as an easy function can afford, and up to four times that if gradients are dear.
+SWEEP_POINTS, SWEEP_WIDENING = 400, 4
+#: So many points, the furthest from any better one, are tested for a basin of their own,
+SWEEP_SUSPECTS = 16
+#: and at most so many are descended from.
+SWEEP_DESCENTS = 6
+
+# Stopping on evidence.
+
+#: The minima that are polished first, because the summary shows them.
+SHOWN = 4
+#: While every value is the same, so many count as one gradient: a small region may be hidden.
+FLAT_COST = 20
+
 # Clouds, for when gradients are dear or misleading.
 
 #: Learning a shape costs about d^2 evaluations, and so is not tried above this dimension.
 CLOUD_DIMENSIONS = 100
 #: The first spread. It covers most of the region.
 CLOUD_SPREAD = 0.25
+#: A cloud around a good start shrinks by this factor until a quarter of it is as good.
+CLOUD_SHRINK = 3
 #: The first size, over the usual one of CMA-ES. Walks already solve what a small cloud can.
 FIRST_CLOUD = 3
 #: Each cloud is twice the size of the last, while the budget has room for this many generations,

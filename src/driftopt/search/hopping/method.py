@@ -1,5 +1,6 @@
 """`Hopping`: independent runs, one after another, until they agree or the budget ends."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from driftopt.search.evidence import Evidence
 from driftopt.search.hopping import constants, moves
 from driftopt.search.hopping.cloud import condense
 from driftopt.search.hopping.portfolio import Portfolio
+from driftopt.search.hopping.sweep import sweep
 from driftopt.search.hopping.walk import Walk
 from driftopt.search.minima import Bottom
 from driftopt.search.result import Status
@@ -59,6 +61,7 @@ class _Chain:
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, evidence: Evidence) -> None:
         self._run, self._rng, self._keep, self._evidence = run, rng, keep, evidence
         self._rough = False  # Whether gradients have turned out to be too dear, or misleading.
+        self._level = not run.ledger.noisy  # Whether no walk has begun on a slope.
         self._lowest_walk = self._lowest_cloud = Bottom(run.space.middle, math.inf)
 
     def search(self, starts: Iterator[np.ndarray]) -> Chain[None]:
@@ -92,11 +95,17 @@ class _Chain:
         run, spacing = self._run, 0.0
         portfolio = Portfolio([move(run.objective, self._rng) for move in moves.MOVES])
         patience = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * run.space.dimension
-        for start in self._then_random(starts):
+        while True:
+            start = next(starts, None)
             walk = Walk(run, portfolio, self._keep, spacing)
-            yield from walk.begin(start)
+            sweeps = run.space.dimension <= constants.SWEEP_DIMENSIONS and start is None
+            if sweeps and self._evidence.runs >= constants.SWEEP_AFTER:
+                yield from walk.begin((yield from sweep(run.objective, self._rng)))
+            else:
+                yield from walk.begin(self._or_random(start)[None])
             run.iterate()
             self._rough |= walk.level
+            self._level &= walk.level
             while not walk.stale(patience):
                 if run.closing:
                     yield from self._polish_lowest()
@@ -113,18 +122,22 @@ class _Chain:
         run = self._run
         size = constants.FIRST_CLOUD * (4 + int(3 * math.log(run.space.dimension)))
         largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
-        for start in self._then_random(starts):
-            bottom = yield from condense(run, self._rng, start, size)
+        # Under noise there are no walks, so the first cloud must keep to the best start.
+        to_match, nominee = run.ledger.nominee
+        if nominee is not None:
+            starts = itertools.chain([run.space.to_z(nominee)], starts)
+        while True:
+            start = self._or_random(next(starts, None))
+            bottom = yield from condense(run, self._rng, start, size, to_match)
+            to_match = math.inf
             # A larger cloud smooths more. It must still have time to condense.
             size *= 2 if size < largest else 1
             self._lowest_cloud = min(self._lowest_cloud, bottom, key=_value)
             if bottom.value < math.inf:
                 yield from self._conclude(bottom)
 
-    def _then_random(self, starts: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        yield from starts
-        while True:
-            yield self._run.space.draw(self._rng)
+    def _or_random(self, start: np.ndarray | None) -> np.ndarray:
+        return self._run.space.draw(self._rng) if start is None else start
 
     def _conclude(self, outcome: Bottom) -> Chain[None]:
         """Make a run's outcome exact enough to count as evidence, and stop if that suffices."""
@@ -140,19 +153,21 @@ class _Chain:
         evidence.add(outcome)
         if ledger.target > -math.inf or not run.minima.each_found_twice(self._keep):
             return
-        gradients = ledger.nfev / run.objective.gradient_cost
+        flat = self._level and len(ledger.history) == len(run.minima.entries) == 1
+        gradients = ledger.nfev / max(run.objective.gradient_cost, flat * constants.FLAT_COST)
         if evidence.suffices(ledger.value, gradients) and evidence.best is not None:
             # Runs that follow a wrong gradient, or stall at a kink, may agree on no minimum.
             yield probe_around(run.space, self._rng, evidence.best.z)
+            yield from self._polish_lowest(constants.SHOWN)
             if evidence.suffices(ledger.value, gradients):
-                run.remarks.append(str(evidence))
+                run.remarks += [str(evidence)] + flat * ["No descent found any slope."]
                 run.stop(Status.EVIDENCE)
 
     def _may_be_lowest(self, outcome: Bottom) -> bool:
         best, minima = self._evidence.best, self._run.minima
         return not (best and best.beats(outcome, minima.tol) and minima.apart(best.z, outcome.z))
 
-    def _polish_lowest(self) -> Chain[None]:
+    def _polish_lowest(self, least: int = 1) -> Chain[None]:
         """Polish the lowest point seen, and the minima that are to be kept."""
         run, ledger = self._run, self._run.ledger
         if ledger.noisy or ledger.x is None:
@@ -160,6 +175,7 @@ class _Chain:
         lowest = Bottom(run.space.to_z(ledger.x), ledger.value)
         if not run.minima.entries or lowest.beats(run.minima.entries[0].bottom, run.minima.tol):
             run.minima.add(lowest)
-        while rough := [e for e in run.minima.entries[: self._keep] if not e.bottom.polished]:
+        count = max(self._keep, least)
+        while rough := [e for e in run.minima.entries[:count] if not e.bottom.polished]:
             rough[0].bottom.polished = True  # So that no other chain takes it up meanwhile.
             run.minima.refine(rough[0], (yield from polish(run.objective, rough[0].bottom)))

@@ -37,18 +37,23 @@ class Walk:
         self.trail: deque[Bottom] = deque(maxlen=min(wanted + 4, constants.TREND_MOST))
         self.spacing = spacing  # How far apart in value the lowest minima lie.
         self.hops = self.last_record = 0
-        self.level = False  # Whether the first descent found no slope at all.
+        self.level = False  # Whether a first descent found no slope at all.
         self._delays = [rank**constants.POWER for rank in range(1, constants.ELITE + 1)]
         self._run, self._portfolio, self._keep = run, portfolio, keep
 
-    def begin(self, start: np.ndarray) -> Chain[None]:
+    def begin(self, starts: np.ndarray) -> Chain[None]:
+        """Descend from each row."""
         target = self._run.ledger.target
-        bottom = yield from self._descend(start, math.inf if target == -math.inf else target, {})
-        if bottom.value < math.inf:
-            self.level = not bottom.stiffness
-            self.elite.append(Camp(bottom))
-            self.trail.append(bottom)
-            self._run.minima.add(bottom)
+        for start in starts:
+            bar = math.inf if target == -math.inf else target
+            bottom = yield from self._descend(start, bar, {})
+            if bottom.value < math.inf:
+                self._run.minima.add(bottom)
+                if not (self.elite and self._recognize(bottom, self.elite[0])):
+                    self.level |= not bottom.stiffness
+                    self.elite.append(Camp(bottom))
+                    self.trail.append(bottom)
+                    self._rank()
 
     def stale(self, patience: float) -> bool:
         """Whether to give up. It waits for a record at least as long as the last one took."""
