@@ -26,12 +26,10 @@ def _constants(**values):
 SWITCHES = {
     BASELINE: contextlib.nullcontext(),
     **{move.__name__.lower(): _without(move) for move in moves.MOVES},
-    "burst": _constants(BURST_STEPS=1),  # One step from a minimum is a kick.
-    "drift": _constants(MAX_DRIFT=1e-12),  # The burst is noise alone.
-    "momentum": _constants(MOMENTUM=0.0),
     "spring": _constants(SPRING=1e-300),
+    "sweeps": _constants(SWEEP_AFTER=math.inf),
     "clouds": _constants(CLOUD_DELAY=math.inf),
-    "heat-tuning": mock.patch.object(moves.Thermal, "learn", moves.Move.learn),
+    "heat-tuning": mock.patch.object(moves.Kick, "learn", moves.Move.learn),
     "sharing-by-gain": _constants(SHARPNESS=0.0),
     "uphill-tries": _constants(LEAD=1e12),  # Every hop leaves the lowest minimum.
     "early-quench-end": _constants(PATIENCE=1e12, TOLERANCE=1e-12),

@@ -27,7 +27,7 @@ def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
     defaults = {
         "metric": objective.space.width,
         "anchor": objective.space.middle,
-        "trials": 1000 + 100 * len(start),
+        "steps": 1000 + 100 * len(start),
         "radius": FIRST_STEP,
         "noise": objective.noise,
         "epsilon": objective.epsilon,

@@ -75,8 +75,7 @@ class GLD:
         ledger, before = run.ledger, run.ledger.nfev
         with _reserve(ledger, _POLISH_SHARE if self.polish else 0), suppress(Halt):
             try:
-                # XLA aborts on a hosted tick that has no memory for quenches.
-                run.drive(chains, quenches=run.objective.compiled is None)
+                run.drive(chains, quenches=False)
             finally:
                 exhausted = ledger.remaining <= 0
                 if not ledger.noisy:  # The chains stop in mid-block, before counting its steps.

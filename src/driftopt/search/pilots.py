@@ -52,7 +52,7 @@ def _descend(run: Run) -> Chain[list[Bottom]]:
     starts = iter(space.starts)
     pilots: list[Bottom] = []
     while len(pilots) < _PILOTS:
-        leg = quench_leg(objective, next(starts, space.draw(run.rng)), trials=trials)
+        leg = quench_leg(objective, next(starts, space.draw(run.rng)), steps=trials)
         pilot = bottom_of(leg, (yield leg))
         pilots += [pilot] if pilot.value < math.inf else []
     return sorted(pilots, key=lambda pilot: pilot.value)
@@ -84,6 +84,6 @@ def _greatest_curvature(run: Run, z: np.ndarray, width: float) -> Chain[float]:
 
 
 def _gradient(run: Run, z: np.ndarray) -> Chain[np.ndarray]:
-    leg = quench_leg(run.objective, z, trials=1)
+    leg = quench_leg(run.objective, z, steps=1)
     lane = yield leg
     return lane.gradient / leg.metric if lane.value < math.inf else np.full(len(z), math.nan)

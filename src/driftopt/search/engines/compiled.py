@@ -69,7 +69,9 @@ class CompiledEngine:
         if ledger.nfev >= milestone:
             ledger.chronicle()
 
-    def _loop(self, table: jax.Array, memory: Memory, chart: Chart, constants: list[Any]) -> Any:
+    def _loop(
+        self, table: jax.Array, memory: Memory | None, chart: Chart, constants: list[Any]
+    ) -> Any:
         lanes = self.lanes
         legs, rows = jnp.split(table, lanes.splits[:1], axis=1)
         program = Program(computed_once(self._compiled.gradient.jaxpr), constants)
@@ -105,7 +107,12 @@ class CompiledEngine:
         return jax.lax.while_loop(lambda state: state[2], step, (rows, memory, True))[:2]
 
     def _tell(
-        self, leg: jax.Array, row: jax.Array, memory: Memory, value: jax.Array, *others: jax.Array
+        self,
+        leg: jax.Array,
+        row: jax.Array,
+        memory: Memory | None,
+        value: jax.Array,
+        *others: jax.Array,
     ) -> Any:
         """Tick one lane and keep its tally. Also say whether it ends the slice."""
         lane, extra = jnp.split(row, np.diff(self.lanes.splits))

@@ -83,8 +83,8 @@ class HostedEngine:
             objective.plain, objective.space, state.point, value, step, central=leg.central
         )
 
-    def _tick_all(self, table: jax.Array, memory: Memory) -> Any:
-        def one(row: jax.Array, memory: Memory) -> Any:
+    def _tick_all(self, table: jax.Array, memory: Memory | None) -> Any:
+        def one(row: jax.Array, memory: Memory | None) -> Any:
             leg, lane, extra = jnp.split(row, self.lanes.splits)
             return tick(leg, lane, memory, extra[-1], *jnp.split(extra[:-1], 3))
 

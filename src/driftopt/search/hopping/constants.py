@@ -36,7 +36,7 @@ LONE_HOPS = 8
 #: The same for later walks, which take up the moves where the last one left off.
 CONFIRMING_HOPS = 2
 
-# Heat: how far a thermal move carries each coordinate.
+# Heat: how far a kick carries each coordinate.
 
 #: Where it starts. It is tuned within a few hops, so this matters little.
 FIRST_HEAT = 0.04
@@ -49,17 +49,6 @@ LEAST_GAIN = 0.25
 #: The spread of the logarithm of a hop's length around the heat.
 JITTER = 0.2
 
-# Bursts.
-
-#: Long enough for the soft directions to outrun the stiff ones, and shorter than a quench.
-BURST_STEPS = 16
-#: The step as a share of one over the greatest curvature. It leaves room for stiffer places.
-BURST_STEP = 0.2
-#: The velocity that survives a step. It carries on for about seven.
-MOMENTUM = 0.85
-#: The drift is tamed to this many times the noise, so that a steep wall cannot fling a point away.
-MAX_DRIFT = 1.5
-
 # Squeezes.
 
 #: The spring as a share of the greatest curvature: it bends soft directions and not stiff ones.
@@ -68,8 +57,8 @@ SPRING = 0.06
 SPRING_JITTER = 0.7
 #: A squeezed quench only has to choose a basin, so it ends this many times sooner,
 SQUEEZE_SLACK = 30.0
-#: and takes at most this many trials.
-SQUEEZE_TRIALS = 300
+#: and takes at most this many steps.
+SQUEEZE_STEPS = 300
 #: The longest first step once the spring lets go.
 RELEASE = 0.02
 

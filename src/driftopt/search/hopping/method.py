@@ -27,7 +27,7 @@ _value = attrgetter("value")
 
 @dataclass(frozen=True)
 class Hopping:
-    """The default method: hot Langevin bursts between quenches, tuned as it goes.
+    """The default method: hot Langevin steps between quenches, tuned as it goes.
 
     The paper's guarantees do not cover it.
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftopt.dynamics.noise import new_key
 from driftopt.objective.objective import Objective
 from driftopt.search.descent import quench_leg
 from driftopt.search.hopping import constants
@@ -40,13 +39,22 @@ class Move:
         """Take note of whether the hop fell back into a known minimum, or found a lower one."""
 
 
-class Thermal(Move):
-    """A move that heats up when it falls back, and cools down when it escapes."""
+class Kick(Move):
+    """One Langevin step. At a minimum the gradient is zero, so it is pure noise, and free.
+
+    It heats up when it falls back, and cools down when it escapes.
+    """
 
     def __init__(self, objective: Objective, rng: np.random.Generator) -> None:
         super().__init__(objective, rng)
         self._heat, self._gain = constants.FIRST_HEAT, 1.0
         self._returned: bool | None = None
+
+    def depart(self, outlook: Outlook) -> Chain[Departure]:
+        yield from ()
+        home, length = outlook.home, self.rng.lognormal(math.log(self._heat), constants.JITTER)
+        noise = self.rng.standard_normal(len(home.z))
+        return _near(home, home.z + length * self.space.width * noise, length)
 
     def learn(self, *, returned: bool, improved: bool) -> None:
         if self._returned not in (None, returned):
@@ -55,57 +63,26 @@ class Thermal(Move):
         heat = self._heat * math.exp(self._gain * (returned - constants.RETURNS))
         self._heat = min(max(heat, SAME_PLACE / 100), 1.0)
 
-    def _length(self) -> float:
-        return self.rng.lognormal(math.log(self._heat), constants.JITTER)
 
+class Squeeze(Kick):
+    """A kick and a quench under a spring to the middle of the region, which then lets go.
 
-class Kick(Thermal):
-    """One Langevin step. At a minimum the gradient is zero, so it is pure noise, and free."""
-
-    def depart(self, outlook: Outlook) -> Chain[Departure]:
-        yield from ()
-        home, length = outlook.home, self._length()
-        noise = self.rng.standard_normal(len(home.z))
-        return _near(home, home.z + length * self.space.width * noise, length)
-
-
-class Squeeze(Thermal):
-    """A Langevin burst and a quench under a spring to the middle of the region, which then lets go.
-
-    The burst is underdamped. Its drift holds the stiff directions, so the soft ones move most.
     The spring is the confining term of Langevin theory. It deforms the landscape, so that minima
     merge, and the compact or small-norm ones that survive it are often the lowest.
     """
 
     def depart(self, outlook: Outlook) -> Chain[Departure]:
-        home, length = outlook.home, self._length()
+        start, settings = yield from super().depart(outlook)
         share = self.rng.lognormal(math.log(constants.SPRING), constants.SPRING_JITTER)
-        start, settings = _near(home, home.z, length)
         lane = yield quench_leg(
             self.objective,
-            start,
-            spring=share * home.stiffness,
+            self.space.clip(start),
+            spring=share * outlook.home.stiffness,
             tolerance=constants.SQUEEZE_SLACK * outlook.tolerance,
-            trials=constants.SQUEEZE_TRIALS,
+            steps=constants.SQUEEZE_STEPS,
             **settings,
-            **self._burst(home, length),
         )
-        return _near(home, lane.z, constants.RELEASE)
-
-    def _burst(self, home: Bottom, length: float) -> dict[str, Any]:
-        step_size = constants.BURST_STEP / (home.stiffness or 1.0)
-        # With this much noise in each step, a free coordinate diffuses about twice `length`.
-        spread = 2 * length * (1 - constants.MOMENTUM) / math.sqrt(constants.BURST_STEPS)
-        key_high, key_low = new_key(self.rng).tolist()
-        return {
-            "steps": constants.BURST_STEPS,
-            "step_size": step_size,
-            "beta": 2 * step_size / spread**2,
-            "momentum": constants.MOMENTUM,
-            "max_drift": constants.MAX_DRIFT * spread,
-            "key_high": key_high,
-            "key_low": key_low,
-        }
+        return _near(outlook.home, lane.z, constants.RELEASE)
 
 
 class Scan(Move):

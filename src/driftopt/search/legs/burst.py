@@ -19,8 +19,6 @@ def burst(
     point = langevin_step(
         lane.point, drift * leg.metric, noise * leg.metric, leg.step_size, leg.beta
     )
-    # Momentum makes the dynamics underdamped. A leg begins at rest.
-    point += leg.momentum * (lane.point - lane.z)
     point = jnp.where(leg.reflects, reflect(point, lower, upper), jnp.clip(point, lower, upper))
     finite = jnp.isfinite(value)
     return lane._replace(

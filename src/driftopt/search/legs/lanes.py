@@ -20,13 +20,14 @@ _STEEPEST = 1e150
 class Lanes:
     """The lanes as the host sees them: which have legs, and all their numbers in one table.
 
+    Either all legs are quenches, or all are bursts.
     A row is a packed leg, then a packed lane, then `extra` numbers that are the engine's own.
     """
 
     def __init__(self, count: int, dimension: int, *, quenches: bool, extra: int) -> None:
         self.dimension = dimension
         self.small = count == 1 and dimension <= SMALL
-        self.memory = Memory.blank(count, dimension, needed=quenches)
+        self.memory = Memory.blank(count, dimension) if quenches else None
         self.legs: dict[int, Leg] = {}
         self.splits = np.cumsum([packed_size(Leg, dimension), packed_size(Lane, dimension)])
         self.table = np.zeros((count, self.splits[-1] + extra))
@@ -62,16 +63,13 @@ def column(name: str) -> int:
     return Lane._fields.index(name) - len(Lane._fields)
 
 
-def remember(memory: Memory, entries: Entry | None) -> Memory:
+def remember(memory: Memory | None, entries: Entry | None) -> Memory | None:
     """The memories of all lanes after a tick."""
-    return memory if entries is None else each_lane(Memory.store)(memory, entries)
+    return None if memory is None else each_lane(Memory.store)(memory, entries)
 
 
 def each_lane(function: Callable[..., Any], *, shared: int = 0) -> Callable[..., Any]:
-    """`vmap` over all but the last `shared` arguments.
-
-    A lone lane keeps its branches, and so skips the one that it does not take.
-    """
+    """`vmap` over all but the last `shared` arguments. A lone lane is faster without."""
 
     def mapped(*arguments: Any) -> Any:
         own, common = arguments[: len(arguments) - shared], arguments[len(arguments) - shared :]
@@ -86,34 +84,20 @@ def each_lane(function: Callable[..., Any], *, shared: int = 0) -> Callable[...,
 def tick(
     packed_leg: jax.Array,
     packed_lane: jax.Array,
-    memory: Memory,
+    memory: Memory | None,
     value: jax.Array,
     gradient: jax.Array,
     lower: jax.Array,
     upper: jax.Array,
 ) -> tuple[jax.Array, Entry | None]:
     """Take in the evaluation of the lane's point. Give its next state, and what to `remember`."""
-
-    def read() -> tuple[Leg, Lane]:
-        return unpack(Leg, packed_leg, len(gradient)), unpack(Lane, packed_lane, len(gradient))
-
-    # Each branch unpacks for itself, or XLA would copy out every field before the branch.
-    def branch(hot: bool) -> tuple[jax.Array, Entry]:
-        leg, lane = read()
-        slope = jnp.where(jnp.isnan(gradient), 0, gradient * leg.metric).clip(-_STEEPEST, _STEEPEST)
+    leg, lane = unpack(Leg, packed_leg, len(gradient)), unpack(Lane, packed_lane, len(gradient))
+    slope = jnp.where(jnp.isnan(gradient), 0, gradient * leg.metric).clip(-_STEEPEST, _STEEPEST)
+    if memory is None:
+        lane, entry = burst(leg, lane, value, slope, lower, upper), None
+    else:
         stretch = jnp.where(leg.spring > 0, (lane.point - leg.anchor) / leg.metric, 0)
-        height, slope = value + leg.spring / 2 * stretch @ stretch, slope + leg.spring * stretch
-        if hot:
-            new = burst(leg, lane, height, slope, lower, upper)
-            nothing = jnp.zeros_like(slope)
-            entry = Entry(jnp.int32(0), nothing, nothing, jnp.zeros_like(memory.inverse))
-        else:
-            new, entry = quench(leg, lane, memory, height, slope, lower, upper)
-        ticks = lane.ticks + 1
-        ended = new.ended | (ticks >= leg.steps + leg.trials)
-        return pack(new._replace(ticks=ticks, ended=ended), jnp), entry
-
-    if not len(memory.steps):
-        return branch(True)[0], None
-    leg, lane = read()
-    return jax.lax.cond(lane.ticks < leg.steps, lambda: branch(True), lambda: branch(False))
+        value, slope = value + leg.spring / 2 * stretch @ stretch, slope + leg.spring * stretch
+        lane, entry = quench(leg, lane, memory, value, slope, lower, upper)
+    ticks = lane.ticks + 1
+    return pack(lane._replace(ticks=ticks, ended=lane.ended | (ticks >= leg.steps)), jnp), entry

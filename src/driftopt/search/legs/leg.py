@@ -1,4 +1,4 @@
-"""A leg is a Langevin burst followed by a quench. Either part may be empty.
+"""A leg is a burst of Langevin steps, or a quench.
 
 Lengths are in units of `metric`, and gradients are per such unit. Both records hold only floats,
 because a compiled call pays for each array that it takes, and so they travel as one vector.
@@ -20,19 +20,17 @@ class Leg(NamedTuple):
     metric: Any
     anchor: Any
     spring: Any = 0.0  # The stiffness of a pull towards `anchor`, which is added to the objective.
-    # The burst.
-    steps: Any = 0
+    steps: Any = 0  # The most points that it may evaluate.
+    # For a burst.
     step_size: Any = 0.0
     beta: Any = math.inf
-    momentum: Any = 0.0
     max_drift: Any = math.inf
     reflects: Any = True  # Otherwise a step that leaves the bounds ends on them.
     key_high: Any = 0
     key_low: Any = 0
     clock: Any = 0  # The noise stream's step at `start`.
     stream: Any = 0  # The noise stream's index of the first coordinate.
-    # The quench.
-    trials: Any = 0  # The most points that it may try.
+    # For a quench.
     radius: Any = 1.0  # Its longest first step.
     softness: Any = math.inf  # A guess at one over the curvature.
     noise: Any = 0.0  # The absolute error of a value.

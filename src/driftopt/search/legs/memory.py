@@ -19,9 +19,9 @@ class Memory(NamedTuple):
     inverse: Any  # Of the matrix of steps[i] @ changes[j], for i no newer than j.
 
     @classmethod
-    def blank(cls, lanes: int, dimension: int, *, needed: bool = True) -> "Memory":
+    def blank(cls, lanes: int, dimension: int) -> "Memory":
         # More pairs save evaluations, until the pairs cost more than an objective of that size.
-        slots = int(np.clip(2**15 // dimension, 8, 32)) if needed else 0
+        slots = int(np.clip(2**15 // dimension, 8, 32))
         return cls(*(np.zeros((lanes, slots, width)) for width in (dimension, dimension, slots)))
 
     def entry(self, pairs: jax.Array, step: jax.Array, change: jax.Array, keep: Any) -> "Entry":
@@ -57,7 +57,7 @@ class Memory(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A pair on its way into the ring. Within a branch or a kernel, XLA would copy the ring."""
+    """A pair on its way into the ring. Within a fused kernel, XLA would copy the ring."""
 
     slot: Any
     step: Any

@@ -36,7 +36,7 @@ def quench(
     upper: jax.Array,
 ) -> tuple[Lane, Entry]:
     """Accept or reject the point that was just evaluated, and propose the next."""
-    first = lane.ticks == leg.steps
+    first = lane.ticks == 0
     accepted = value <= lane.threshold
     step = (lane.point - lane.z) / leg.metric
     stuck = (step == 0) & ((lane.z <= lower) | (lane.z >= upper))
