@@ -111,9 +111,10 @@ class Space:
         """Which of the user's coordinates `x` are finite and within their bounds."""
         return (self._domain.lower <= x) & (x <= self._domain.upper) & np.isfinite(x)
 
-    def clip(self, z: np.ndarray) -> np.ndarray:
-        """The nearest point within the bounds."""
-        return np.minimum(np.maximum(z, self.lower), self.upper)
+    def clip(self, z: np.ndarray, axis: int | slice = slice(None)) -> np.ndarray:
+        """The nearest point within the bounds, or within those of one axis."""
+        raised = np.maximum(z, self.lower[axis])  # Nested, these stall mypy on NumPy 2.6.
+        return np.minimum(raised, self.upper[axis])
 
     def draw(
         self,
@@ -131,7 +132,7 @@ class Space:
         if self.chart.logarithmic is not None and rng.random() < 0.25:
             # A bound such as 1e-9 often just means "positive", so the top decade gets extra draws.
             z = np.where(self._logarithmic[axis], self.upper[axis] + np.log(quantiles + 1e-300), z)
-        return np.minimum(np.maximum(z, self.lower[axis]), self.upper[axis])
+        return self.clip(z, axis)
 
     def _within(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low = self.clip(self._centre - radius)
