@@ -334,10 +334,16 @@ def test_noise_is_reported_and_fun_is_an_honest_mean(xp, max_evals):
     assert result.nfev <= max_evals
 
 
-def test_a_noisy_search_ends_by_itself_in_the_deepest_well():
-    result = minimize(noisy(wells(np), DEVIATION), bounds=BOX)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_search_ends_by_itself_in_the_deepest_well(seed):
+    result = minimize(noisy(wells(np), DEVIATION), bounds=BOX, rng=seed)
     assert result.status == Status.EVIDENCE
     assert wells(np)(result.x) < LOWEST + DEVIATION
+
+
+def test_a_cloud_that_the_budget_cuts_short_is_no_minimum():
+    result = minimize(noisy(bowl(np), DEVIATION), bounds=BOX, target=-1, max_evals=10_000)
+    assert max(bowl(np)(minimum.x) for minimum in result.minima) < DEVIATION
 
 
 @pytest.mark.parametrize("x0", [CENTRE, [2, 2]], ids=["from-the-minimum", "from-afar"])

@@ -130,11 +130,14 @@ class _Chain:
             start = self._or_random(next(starts, None))
             bottom = yield from condense(run, self._rng, start, size, to_match)
             to_match = math.inf
-            # A larger cloud smooths more. It must still have time to condense.
-            size *= 2 if size < largest else 1
             self._lowest_cloud = min(self._lowest_cloud, bottom, key=_value)
+            agreeing = self._evidence.agreeing
             if bottom.value < math.inf:
                 yield from self._conclude(bottom)
+            # A larger cloud smooths more, but must still have time to condense. Under noise the
+            # clouds are all the evidence, so a size that works is kept, to leave room for more.
+            works = run.ledger.noisy and self._evidence.agreeing > agreeing
+            size *= 2 if size < largest and not works else 1
 
     def _or_random(self, start: np.ndarray | None) -> np.ndarray:
         return self._run.space.draw(self._rng) if start is None else start
@@ -144,6 +147,8 @@ class _Chain:
         run, ledger, evidence = self._run, self._run.ledger, self._evidence
         if ledger.noisy:
             outcome = yield from referee.weigh(run.objective, outcome.z)
+            if run.closing and outcome.value > ledger.value:
+                return  # The budget cut this cloud short, wherever it happened to be.
             run.minima.add(outcome)
         elif not outcome.polished and self._may_be_lowest(outcome):
             outcome = yield from polish(run.objective, outcome)
