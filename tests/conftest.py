@@ -5,6 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from driftopt import checks
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """Calls that give no `rng` draw from one fixed stream, so that every test is repeatable."""
+    generator = checks.generator
+    stream = np.random.default_rng(0).spawn(1)[0]  # Unlike that of any seed that a test gives.
+    monkeypatch.setattr(checks, "generator", lambda rng: generator(stream if rng is None else rng))
+
 
 @pytest.fixture(params=[jnp, np], ids=["jax", "numpy"])
 def xp(request):

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import OptimizeResult
 
 from driftopt import Hopping, Status, minimize
+from driftopt.checks import generator
 
 
 @pytest.mark.parametrize("max_evals", [1, 2, 3, 7, 100, 1e3])
@@ -109,6 +110,10 @@ def test_a_seed_repeats_a_run_whoever_looks_on(xp):
     assert run(rng=0, progress=True, callback=lambda x: x.fill(0)) == expected
     assert run(rng=1) != expected
     assert run() != run()
+
+
+def test_without_a_seed_each_run_draws_fresh_entropy():
+    assert generator(None).random() != generator(None).random()
 
 
 def test_no_global_generator_is_touched(xp):
