@@ -19,14 +19,8 @@ def count(text):
 
 
 def add_sections(parser, sections):
-    # Before Python 3.12, `choices` rejects an empty list of positional arguments.
-    def section(name):
-        if name not in sections:
-            raise argparse.ArgumentTypeError(f"choose from {', '.join(sections)}, not {name}")
-        return name
-
     parser.add_argument(
-        "sections", nargs="*", type=section, default=list(sections), help="by default, all"
+        "sections", nargs="*", choices=sections, default=list(sections), help="by default, all"
     )
 
 

@@ -10,6 +10,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import blackjax  # The processes that measure memory do without it.
 
 import driftopt
 from benchmarks import options
@@ -41,8 +42,6 @@ def driftopt_run(x0, chains, steps):
 
 def blackjax_runs(x0, chains, steps):
     """Return compiled runs with the chains under `vmap`, and with them stacked as one position."""
-    import blackjax  # Slow to load, and the processes that measure memory do without it.
-
     sgld = blackjax.sgld(lambda w, _batch: -jax.grad(wells)(w))
 
     def chain(key, start):

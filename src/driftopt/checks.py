@@ -55,7 +55,7 @@ def generator(rng: Any) -> np.random.Generator:
     rng = rng.tolist() if isinstance(rng, jax.Array) else rng
     try:
         return np.random.default_rng(np.random.default_rng(rng).integers(2**63, size=4))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(
             f"rng is {rng!r}; give a whole number, 0 or more, or a numpy.random.Generator."
         ) from None

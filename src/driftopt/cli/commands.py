@@ -1,6 +1,7 @@
 """The subcommands and their options."""
 
 from typing import Annotated, Any, Literal
+lazy from importlib import metadata
 
 import typer
 
@@ -23,9 +24,7 @@ def _option(text: str, metavar: str, **settings: Any) -> Any:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"driftopt {version('driftopt')}")
+        print(f"driftopt {metadata.version('driftopt')}")
         raise typer.Exit
 
 
@@ -122,7 +121,7 @@ def _method(name: str, **settings: Any) -> Any:
     return (driftopt.GLD if name == "gld" else driftopt.Hopping)(**given)
 
 
-def _builtin(name: str) -> "driftopt.problems.Problem":
+def _builtin(name: str) -> driftopt.problems.Problem:
     family, _, size = name.partition(":")
     if family not in driftopt.problems.FAMILIES and size.isidentifier():
         raise ValueError(f"{name!r} is not a built-in. For your own, write {family}.py:{size}.")

@@ -7,12 +7,10 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from driftopt.cli.failures import users_code
-
-if TYPE_CHECKING:
-    from driftopt.problems import Problem
+lazy from driftopt.problems import Problem
 
 _LISTS = ("--x0", "--bounds", "--scale")
 _PIECE_OF_LIST = re.compile(r"(?!--)([-+\N{MINUS SIGN}\d\s.,:()\[\]]|[eE][-+\d]|inf|None)+")
@@ -60,7 +58,7 @@ def load_function(reference: str) -> Callable[..., Any]:
 
 
 def read_region(
-    builtin: "Problem | None",
+    builtin: Problem | None,
     x0: str | None,
     bounds: str | None,
     scale: str | None,

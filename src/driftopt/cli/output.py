@@ -9,11 +9,13 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from driftopt import Result
-    from driftopt.problems import Problem
+lazy from rich.console import Console
+lazy from rich.table import Table
+
+lazy from driftopt import Result
+lazy from driftopt.problems import Problem
 
 _FIELDS = "success message nfev njev nit path gradient precision noise nonfinite seconds"
 
@@ -43,7 +45,7 @@ def stdout_diverted(wanted: bool) -> Iterator[None]:
         os.close(original)
 
 
-def show_result(result: "Result", problem: "Problem | None", *, as_json: bool) -> None:
+def show_result(result: Result, problem: Problem | None, *, as_json: bool) -> None:
     if not as_json:
         print(result)
         if problem is not None:
@@ -76,7 +78,7 @@ def _strict(node: Any) -> Any:
     return None if isinstance(node, float) and not math.isfinite(node) else node
 
 
-def show_problems(families: Mapping[str, Callable[..., "Problem"]], *, as_json: bool) -> None:
+def show_problems(families: Mapping[str, Callable[..., Problem]], *, as_json: bool) -> None:
     rows: list[dict[str, Any]] = []
     for factory in families.values():
         problem, summary = factory(), (inspect.getdoc(factory) or "").splitlines()[0]
@@ -85,10 +87,6 @@ def show_problems(families: Mapping[str, Callable[..., "Problem"]], *, as_json: 
     if as_json:
         print(json.dumps(rows))
         return
-    # Imported here, so that help does not wait for them.
-    from rich.console import Console
-    from rich.table import Table
-
     table = Table("Name", "Dimension", "Optimum", "What it is", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for row in rows:

@@ -9,7 +9,7 @@ import numpy as np
 from driftopt import checks
 
 #: Gives a setting for each of an array of steps, or if it never changes, a single number.
-Schedule = Callable[[np.ndarray], np.ndarray]
+type Schedule = Callable[[np.ndarray], np.ndarray]
 
 
 def read_schedule(name: str, setting: Any, steps: int) -> Schedule:

@@ -15,11 +15,8 @@ from jaxlib import xla_client
 
 # Halves the cost of noise where AVX-512 exists.
 _BULK_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-# Each halves the time to compile. They slow long elementwise loops, and nothing else.
-_SMALL_OPTIONS = _BULK_OPTIONS | {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_backend_optimization_level": 1,
-}
+# Shortens the time to compile. It slows long elementwise loops, and nothing else.
+_SMALL_OPTIONS = _BULK_OPTIONS | {"xla_backend_optimization_level": 1}
 # A compiled call cannot be interrupted, so none is planned to take longer than this.
 _SLICE_SECONDS = 0.05
 #: Up to this many coordinates, dispatching an operation costs more than doing it.

@@ -90,7 +90,7 @@ def _sides(bounds: Any) -> tuple[Any, Any]:
         pairs = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs).astype(float)
         if np.shape(bounds)[-1:] in ((2,), ()):
             return pairs[..., 0], pairs[..., 1]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(
         f"bounds is {bounds!r}; give one (lower, upper) pair for each coordinate, "
@@ -104,7 +104,7 @@ def _first_of(starts: Any) -> Any:
         if is_array:
             return starts[0]
         return jax.tree.map(lambda leaf: leaf[0], starts, is_leaf=lambda n: type(n) is list)
-    except (IndexError, TypeError):
+    except IndexError, TypeError:
         raise ValueError(
             f"starts is {starts!r}; give one or more points, along a leading axis."
         ) from None

@@ -105,7 +105,7 @@ class Layout:
 def _floats(leaf: Any, name: str) -> np.ndarray:
     try:
         return np.asarray(leaf, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} is {leaf!r}; give numbers, in rows of equal length.") from None
 
 

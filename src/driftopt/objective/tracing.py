@@ -40,7 +40,7 @@ def trace_function(function: Function, dtype: Any = float) -> Traced:
             return Traced(value, gradient, (value.fingerprint, gradient.fingerprint))
         try:
             return _differentiate(value)
-        except (ValueError, TypeError, NotImplementedError):
+        except ValueError, TypeError, NotImplementedError:
             return Traced(value, None, value.fingerprint)
 
 

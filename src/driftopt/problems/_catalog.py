@@ -3,14 +3,13 @@
 import difflib
 import inspect
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 
 from driftopt.problems import _classic, _clusters, _fits, _wells
 from driftopt.problems._problem import Problem
 
 #: Each family's factory under its command-line name. A factory's first argument, if it has any,
 #: is the size, and the first line of its docstring is a summary fit for a listing.
-FAMILIES: Mapping[str, Callable[..., Problem]] = MappingProxyType(
+FAMILIES: Mapping[str, Callable[..., Problem]] = frozendict(
     {
         "lennard-jones": _clusters.lennard_jones,
         "thomson": _clusters.thomson,

@@ -28,11 +28,11 @@ class Bottom:
     polished: bool = False
     converged: bool = False  # Whether the polish came to rest.
 
-    def matches(self, other: "Bottom", tol: float = 0.0) -> bool:
+    def matches(self, other: Bottom, tol: float = 0.0) -> bool:
         """Whether the two values cannot be told apart."""
         return -other.uncertainty - tol <= self.value - other.value <= self.uncertainty + tol
 
-    def beats(self, other: "Bottom", tol: float = 0.0) -> bool:
+    def beats(self, other: Bottom, tol: float = 0.0) -> bool:
         return self.value < other.value - other.uncertainty - tol
 
 

@@ -6,7 +6,7 @@ a clock or the user's function.
 """
 
 from collections.abc import Callable, Generator
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -21,8 +21,7 @@ from driftopt.search.legs.quench import RUNAWAY
 from driftopt.search.minima import Minima
 from driftopt.search.result import Status
 
-T = TypeVar("T")
-Chain = Generator[Leg | np.ndarray, Any, T]
+type Chain[T] = Generator[Leg | np.ndarray, Any, T]
 
 # No bounded function that anyone minimizes goes below this.
 _ABYSS = -1e150
@@ -36,7 +35,7 @@ class Method(Protocol):
     def logarithms(self) -> bool:
         """Whether it wants ranges that span decades searched in logarithms."""
 
-    def search(self, run: "Run") -> None:
+    def search(self, run: Run) -> None:
         """Drive chains until the run halts."""
 
 
@@ -51,7 +50,7 @@ class Run:
         *,
         chains: int,
         tol: float,
-        on_iteration: Callable[["Run"], None] | None,
+        on_iteration: Callable[[Run], None] | None,
     ) -> None:
         self.method = method  # A method that chooses its own settings puts them here.
         self.objective = objective
@@ -112,7 +111,7 @@ class Run:
         self.minima = Minima(self.space.width, self.minima.tol)
         self.status, self.remarks, self._engines = None, [], {}
 
-    def perform(self, chain: Chain[T]) -> T:
+    def perform[T](self, chain: Chain[T]) -> T:
         """Run one chain."""
         return self.drive([chain])[0]
 

@@ -14,7 +14,7 @@ from driftopt.search.minima import SAME_PLACE, Bottom
 from driftopt.search.run import Chain
 
 #: Where a leg starts, and its settings.
-Departure = tuple[np.ndarray, dict[str, Any]]
+type Departure = tuple[np.ndarray, dict[str, Any]]
 
 
 class Outlook(NamedTuple):

@@ -19,12 +19,12 @@ class Memory(NamedTuple):
     inverse: Any  # Of the matrix of steps[i] @ changes[j], for i no newer than j.
 
     @classmethod
-    def blank(cls, lanes: int, dimension: int) -> "Memory":
+    def blank(cls, lanes: int, dimension: int) -> Memory:
         # More pairs save evaluations, until the pairs cost more than an objective of that size.
         slots = int(np.clip(2**15 // dimension, 8, 32))
         return cls(*(np.zeros((lanes, slots, width)) for width in (dimension, dimension, slots)))
 
-    def entry(self, pairs: jax.Array, step: jax.Array, change: jax.Array, keep: Any) -> "Entry":
+    def entry(self, pairs: jax.Array, step: jax.Array, change: jax.Array, keep: Any) -> Entry:
         """What it takes to store pair number `pairs`, or if not `keep`, to leave its slot empty."""
         slot = pairs.astype(jnp.int32) % len(self.steps)
         here = jnp.arange(len(self.steps)) == slot
@@ -33,7 +33,7 @@ class Memory(NamedTuple):
         column = jnp.where(here, 1, -inverse @ (self.steps @ change)) / (step @ change)
         return Entry(slot, step, change, jnp.where(here & keep, column[:, None], inverse))
 
-    def solve(self, entry: "Entry", gradient: jax.Array, diagonal: jax.Array) -> jax.Array:
+    def solve(self, entry: Entry, gradient: jax.Array, diagonal: jax.Array) -> jax.Array:
         """The inverse Hessian times `gradient`, as if `entry` were stored, from `diagonal` on."""
         inverse, here = entry.inverse, jnp.arange(len(self.steps)) == entry.slot
 
@@ -50,7 +50,7 @@ class Memory(NamedTuple):
         residual = forward / jnp.where(pivots > 0, pivots, 1) - project(*changes, estimate)
         return estimate + combine(*steps, residual @ inverse)
 
-    def store(self, entry: "Entry") -> "Memory":
+    def store(self, entry: Entry) -> Memory:
         put = jax.lax.dynamic_update_index_in_dim
         steps = put(self.steps, entry.step, entry.slot, 0)
         return Memory(steps, put(self.changes, entry.change, entry.slot, 0), entry.inverse)
