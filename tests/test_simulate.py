@@ -346,3 +346,12 @@ def test_a_path_too_large_for_memory_is_refused_before_any_work():
 def test_a_bad_setting_is_named(keywords, error, message):
     with pytest.raises(error, match=message):
         simulate(**{"fun": wells, "x0": START} | SETTINGS | keywords)
+
+
+@pytest.mark.parametrize("steps", [1, 255, 256, 257, 1000])
+def test_few_coordinates_get_the_same_noise_as_many(steps):
+    flat = lambda w: 0.0 * jnp.sum(w)
+    settings = {"step_size": 0.5, "beta": 1.0, "steps": steps, "record_every": 1, "rng": 0}
+    few, many = (simulate(flat, np.zeros(d), **settings).path for d in (3, 100))
+    assert np.abs(np.diff(few, axis=0)).min() > 0
+    np.testing.assert_allclose(few, many[..., :3], rtol=0, atol=1e-4)

@@ -19,6 +19,10 @@ from driftopt.objective.tracing import Traced
 # steps and numbers.
 _BLOCK = 4096
 _BLOCK_NUMBERS = 2**20
+# Fewer coordinates than this do not fill vector registers, so their noise is drawn for this many
+# steps at once.
+_FEW = 64
+_AHEAD = 256
 
 
 def run_dynamics(
@@ -98,17 +102,33 @@ def _loop(
 ) -> tuple[jax.Array, jax.Array]:
     """Take some steps. `inputs` are the program's constants or, without one, the gradients."""
     key, (first, count, every) = orders[:2], orders[2:]
+    index, end = jnp.arange(w.size, dtype=jnp.uint32), first + count
 
-    def step(clock: jax.Array, state: Any) -> Any:
+    def step(clock: jax.Array, state: Any, noise: jax.Array) -> Any:
         w, recorded = state
         gradient = inputs
         if program is not None:
             gradient = jax.vmap(lambda x: program(inputs, x)[1])(w.reshape(shape))
-        noise = gaussian(key, clock, jnp.arange(w.size, dtype=jnp.uint32)).astype(w.dtype)
         step_size, beta = (table[clock % _BLOCK] if table.ndim else table for table in settings)
-        w = langevin_step(w, gradient.astype(w.dtype).ravel(), noise, step_size, beta)
+        w = langevin_step(
+            w, gradient.astype(w.dtype).ravel(), noise.astype(w.dtype), step_size, beta
+        )
         if rows:  # The last step to write a row is the one that the row is for.
             recorded = recorded.at[clock // every - first // every].set(w.reshape(shape))
         return w, recorded
 
-    return jax.lax.fori_loop(first, first + count, step, (w, jnp.zeros((rows, *shape), w.dtype)))
+    def one_step(clock: jax.Array, state: Any) -> Any:
+        return step(clock, state, gaussian(key, clock, index))
+
+    def many_steps(batch: jax.Array, state: Any) -> Any:
+        begin = first + batch * _AHEAD
+        noise = gaussian(key, begin + jnp.arange(_AHEAD, dtype=jnp.uint32), index[:, None])
+        stop = begin + jnp.minimum(end - begin, _AHEAD)
+        return jax.lax.fori_loop(
+            begin, stop, lambda clock, state: step(clock, state, noise[:, clock - begin]), state
+        )
+
+    state = w, jnp.zeros((rows, *shape), w.dtype)
+    if program is None or w.size >= _FEW:
+        return jax.lax.fori_loop(first, end, one_step, state)
+    return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // _AHEAD + 1, many_steps, state)
