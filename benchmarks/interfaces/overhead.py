@@ -13,6 +13,7 @@ from benchmarks.tables import figure, markdown
 DIMENSIONS = (10, 100)
 BUDGETS = (10_000, 100_000)
 PEER = "basinhopping"
+REPEATS = 3  # The fastest counts.
 LEGEND = (
     "Microseconds per evaluation, less the function's own. Cold includes compiling. A ratio is "
     "the peer's overhead over driftopt's."
@@ -25,17 +26,21 @@ def report(args):
         args.dimensions or DIMENSIONS, args.budgets or BUDGETS
     ):
         own = _function_seconds(dimension)
-        ours, theirs = (
-            ripples.measure(solver, dimension, budget, compiled=False)[0]
-            for solver in (DRIFTOPT, PEER)
-        )
-        warm = ours.seconds / ours.evaluations - own
-        cold = warm + ours.startup / ours.evaluations
-        peer = theirs.seconds / theirs.evaluations - own
+        trials = [_trial(dimension, budget) for _ in range(REPEATS)]
+        warm, cold, peer = np.min(trials, axis=0) - own
         figures = *(1e6 * each for each in (own, warm, cold, peer)), peer / warm, peer / cold
-        rows.append([dimension, f"{ours.evaluations:,}", *map(figure, figures)])
+        rows.append([dimension, f"{budget:,}", *map(figure, figures)])
     times = ["Function", "driftopt warm", "driftopt cold", PEER]
     return LEGEND, markdown(["d", "Evaluations", *times, "Warm ratio", "Cold ratio"], rows)
+
+
+def _trial(dimension, budget):
+    """Seconds per evaluation: driftopt's warm and cold, and the peer's."""
+    ours, theirs = (
+        ripples.measure(solver, dimension, budget, compiled=False)[0] for solver in (DRIFTOPT, PEER)
+    )
+    warm = ours.seconds / ours.evaluations
+    return warm, warm + ours.startup / ours.evaluations, theirs.seconds / theirs.evaluations
 
 
 def _function_seconds(dimension, calls=1000):
