@@ -49,7 +49,7 @@ def retime(store, tasks, solvers, seeds):
     for solver in solvers:
         timings.discard(solver, [task.name for task in tasks])
     table = _duels(timings, rivals, solvers, seeds or SEEDS)
-    return table, [tables.against_best(table, scores.warm_seconds)]
+    return table, [tables.summary(table), tables.against_best(table, scores.warm_seconds)]
 
 
 MODES = {"compare": compare, "extend": extend, "retime": retime}
