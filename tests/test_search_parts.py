@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import LbfgsInvHessProduct
 
+from driftopt import Hopping, Status, minimize
+from driftopt.search.descent import quench_leg
 from driftopt.search.hopping.cloud import Cloud
 from driftopt.search.hopping.trend import trend_step
 from driftopt.search.legs.memory import Memory
@@ -50,3 +52,19 @@ def test_a_cloud_takes_the_shape_of_the_inverse_hessian():
     assert np.abs(cloud.mean).max() < 1e-6
     shape = cloud.scales[::-1] * np.sqrt(curvatures)
     assert shape.max() / shape.min() < 3
+
+
+@pytest.mark.parametrize("softness", [1e-30, 1e-12, 1.0, 1e12])
+def test_a_quench_reaches_the_minimum_whatever_curvature_it_was_told(softness, monkeypatch):
+    ends = []
+
+    def one_quench(_method, run):
+        def chain():
+            ends.append((yield quench_leg(run.objective, np.ones(3), softness=softness)))
+
+        run.perform(chain())
+        run.stop(Status.EVIDENCE)
+
+    monkeypatch.setattr(Hopping, "search", one_quench)
+    minimize(lambda x: jnp.sum((x - 2) ** 2), bounds=[(-5, 5)] * 3)
+    np.testing.assert_allclose(ends[0].z, 2, atol=1e-6)

@@ -22,6 +22,9 @@ _GROWTH = 3.0
 _BACKTRACK = (0.05, 0.5)
 # The share of the stiffness that is remembered from one step to the next.
 _STIFFNESS_DECAY = 0.7
+# In units of the precision. A shorter first step would end the quench before it measured anything,
+# so a curvature inherited from a steep wall would be handed on to every later hop.
+_LEAST_FIRST_STEP = 10.0
 # A quench that gets this many widths from the origin is running off to infinity.
 RUNAWAY = 1e60
 
@@ -45,7 +48,9 @@ def quench(
     learned = accepted & ~first & (softness > 0) & (softness < jnp.inf)
     entry = memory.entry(lane.pairs, step, change, learned)
 
-    guess = jnp.minimum(leg.softness, leg.radius / jnp.maximum(jnp.abs(gradient).max(), 1e-300))
+    steepest = jnp.maximum(jnp.abs(gradient).max(), 1e-300)
+    least = _LEAST_FIRST_STEP * leg.precision / steepest
+    guess = jnp.minimum(jnp.maximum(leg.softness, least), leg.radius / steepest)
     lane = lane._replace(
         z=jnp.where(accepted, lane.point, lane.z),
         gradient=jnp.where(accepted, gradient, lane.gradient),
