@@ -19,9 +19,9 @@ from driftopt.objective.tracing import Traced
 # steps and numbers.
 _BLOCK = 4096
 _BLOCK_NUMBERS = 2**20
-# Fewer coordinates than this do not fill vector registers, so their noise is drawn for this many
-# steps at once.
+# Fewer coordinates than this do not fill vector registers, so their noise is drawn ahead,
 _FEW = 64
+# for this many steps at once.
 _AHEAD = 256
 
 
@@ -129,6 +129,6 @@ def _loop(
         )
 
     state = w, jnp.zeros((rows, *shape), w.dtype)
-    if program is None or w.size >= _FEW:
+    if program is None or w.size >= _FEW:  # Without a program, a call takes only one step.
         return jax.lax.fori_loop(first, end, one_step, state)
     return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // _AHEAD + 1, many_steps, state)
