@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
+lazy import jax  # `driftopt.torch` and `driftopt.theory` do without it.
 
 
 def real(name: str, value: Any) -> float:
