@@ -1,0 +1,1 @@
+"""What the theory says about one function: hitting times, potentials and Poincaré constants."""
