@@ -1,6 +1,5 @@
 """`simulate`: check the arguments, then run the raw dynamics."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,15 +10,14 @@ import numpy as np
 import psutil
 
 from driftopt import checks
+from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.dynamics.noise import COUNTER_LIMIT, new_key
 from driftopt.dynamics.schedule import read_schedule
 from driftopt.dynamics.simulation import run_dynamics
-from driftopt.objective.convention import first_call, trace_if_possible
-from driftopt.objective.differences import difference_gradient
+from driftopt.objective.data import read_data
 from driftopt.objective.domain import read_domain
 from driftopt.objective.function import read_function
-from driftopt.objective.ledger import Ledger
-from driftopt.objective.plain import Plain
+from driftopt.objective.oracle import Oracle
 from driftopt.objective.space import Space
 
 # Besides the path, a run holds this many copies of the positions.
@@ -36,13 +34,6 @@ class Simulation:
     diverged: np.ndarray  #: For each chain, whether it ended on NaN or infinity.
 
 
-class _NoLedger(Ledger):
-    """A simulation seeks no best point, so no value ends it and none is kept."""
-
-    def record(self, x: np.ndarray, value: float) -> None:
-        pass
-
-
 def simulate(
     fun: Callable[..., Any],
     x0: Any = None,
@@ -55,6 +46,9 @@ def simulate(
     args: Any = (),
     jac: Callable[..., Any] | bool | None = None,
     jit: bool | None = None,
+    data: Any = None,
+    batch_size: int | None = None,
+    grad_noise: Any = None,
     rng: Any = None,
     record_every: int | None = None,
 ) -> Simulation:
@@ -74,6 +68,9 @@ def simulate(
         steps: How many steps each chain takes.
         chains: How many independent chains to run: by default one, or one for each of `starts`.
         starts: In place of `x0`, starting points along a leading axis. Chains take them in turn.
+        data: With it, `fun(x, batch, *args)` is a mean loss, and each step of each chain takes a
+            fresh batch. `data` and `batch_size` are as in `minimize`.
+        grad_noise: Noise to add to each gradient: a standard deviation, or `(key, x) -> noise`.
         rng: A seed or a `numpy.random.Generator`.
         record_every: Keep the positions at every so many steps.
     """
@@ -86,21 +83,15 @@ def simulate(
     record_every = None if record_every is None else checks.count("record_every", record_every)
     schedules = read_schedule("step_size", step_size, steps), read_schedule("beta", beta, steps)
     key = new_key(checks.generator(rng))
-    wide = any(slot.dtype == np.float64 for slot in layout.slots)
-    dtype = np.dtype(np.float64 if wide else np.float32)
+    dtype = layout.dtype
     _check_size(chains, len(domain.starts), layout.size, dtype, steps, record_every)
 
-    caller_x64 = bool(jax.enable_x64.value)
-    function = read_function(fun, layout, args, jac, x64=wide or caller_x64, narrow=not wide)
-    plain = Plain(function, _NoLedger())
-    first_call(plain, domain.starts[0], caller_x64=caller_x64)
-    traced, _ = trace_if_possible(plain, domain.starts[0], jit, caller_x64=caller_x64, dtype=dtype)
-    gradient = (
-        traced if traced and traced.gradient else _plain_gradient(plain, Space(domain), dtype)
-    )
+    function = read_function(fun, layout, args, jac)
+    oracle = Oracle(function, Space(domain), read_data(data, batch_size), domain.starts[0], jit)
+    noise = None if grad_noise is None else GradientNoise(grad_noise, oracle.function)
     positions = domain.starts.astype(dtype)[np.arange(chains) % len(domain.starts)]
     with jax.enable_x64(True):
-        x, path = run_dynamics(gradient, positions, key, schedules, steps, record_every)
+        x, path = run_dynamics(oracle, positions, key, schedules, noise, steps, record_every)
         diverged = ~np.isfinite(x).all(axis=1)
         if diverged.any():
             warnings.warn(
@@ -136,19 +127,3 @@ def _check_size(
         raise MemoryError(
             f"This needs {needed / 1e9:,.1f} GB, and {free / 1e9:.1f} GB are free. {fix}."
         )
-
-
-def _plain_gradient(plain: Plain, space: Space, dtype: np.dtype) -> Callable[[np.ndarray], Any]:
-    """The user's `jac`, or central differences."""
-    relative_step = float(np.finfo(dtype).eps) ** (1 / 3)
-
-    def gradient(x: np.ndarray) -> np.ndarray:
-        if not np.isfinite(x).all():
-            return x
-        (value,), (given,) = plain.evaluate(x[None], [math.inf])
-        if given is not None:
-            return given
-        step = relative_step * np.maximum(np.abs(x), space.width / 2)
-        return difference_gradient(plain, space, x, value, step, central=True)
-
-    return lambda points: np.array([gradient(x) for x in points.astype(float)])

@@ -1,6 +1,7 @@
 """Reads a `step_size` or a `beta` that may change from step to step."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,19 +13,29 @@ from driftopt import checks
 type Schedule = Callable[[np.ndarray], np.ndarray]
 
 
-def read_schedule(name: str, setting: Any, steps: int) -> Schedule:
-    """Check a number, a function of the step's index, or an array with one entry for each step."""
+def read_schedule(name: str, setting: Any, steps: int | None = None) -> Schedule:
+    """Check a number, a function of the step's index, or an array with one entry for each step.
+
+    Beyond the last step, or the end of an array, it keeps its last value.
+    """
+    last = math.inf if steps is None else max(steps - 1, 0)
     if callable(setting):
-        return lambda indices: _checked(name, _tabulate(setting, indices), indices)
+
+        def tabulated(indices: np.ndarray) -> np.ndarray:
+            indices = np.minimum(indices, last).astype(int)
+            return _checked(name, _tabulate(setting, indices), indices)
+
+        return tabulated
     table = np.asarray(setting)
     if table.ndim == 0:
         number = np.array(checks.positive(name, setting, infinite=name == "beta"))
         return lambda _: number
-    if table.shape != (steps,):
-        raise ValueError(f"{name} has shape {table.shape}; give one for each of {steps} steps.")
-    if steps:
-        _checked(name, table, range(steps))
-    return lambda indices: table[indices]
+    if table.shape != (max(len(table), 1) if steps is None else steps,):
+        each = "step" if steps is None else f"of {steps} steps"
+        raise ValueError(f"{name} has shape {table.shape}; give one for each {each}.")
+    if len(table):
+        _checked(name, table, range(len(table)))
+    return lambda indices: table.take(indices, mode="clip")
 
 
 def _tabulate(schedule: Callable[[Any], Any], indices: np.ndarray) -> np.ndarray:
@@ -38,6 +49,8 @@ def _tabulate(schedule: Callable[[Any], Any], indices: np.ndarray) -> np.ndarray
 
 def _checked(name: str, values: np.ndarray, indices: np.ndarray | range) -> np.ndarray:
     for extreme in (values.argmin(), values.argmax()):  # Either finds a NaN.
-        where = f"{name} at step {indices[extreme]}"
-        checks.positive(where, values.item(extreme), infinite=name == "beta")
+        # Schedules of step sizes often begin or end at 0.
+        if name == "beta" or values.item(extreme) != 0:
+            where = f"{name} at step {indices[extreme]}"
+            checks.positive(where, values.item(extreme), infinite=name == "beta")
     return values

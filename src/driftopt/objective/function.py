@@ -1,7 +1,7 @@
 """The user's callable: how to call it, and how to read what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -24,6 +24,11 @@ class Function:
     x64: bool = True  # JAX's 64-bit mode during a call.
     narrow: bool = False  # It must get the dtypes of x0, and not float64.
     needs_jax_arrays: bool = False
+    batched: bool = False  # The first of `args` is a batch of data.
+
+    def on(self, batch: Any) -> Function:
+        """The same function, for this batch."""
+        return replace(self, args=(batch, *self.args[self.batched :]), batched=True)
 
     def argument(self, x: Any) -> Any:
         """What to pass for the point `x`, or if vectorized for the points in its rows."""

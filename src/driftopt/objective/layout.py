@@ -44,6 +44,12 @@ class Layout:
         if self.size == 0:
             raise ValueError(f"{name} holds no numbers: it is {x0!r}. Give a starting point.")
 
+    @property
+    def dtype(self) -> np.dtype:
+        """The type in which dynamics runs."""
+        wide = any(slot.dtype == np.float64 for slot in self.slots)
+        return np.dtype(np.float64 if wide else np.float32)
+
     def flatten(self, tree: Any, name: str, *, batch: bool = False, xp: Any = np) -> Any:
         """Join a tree shaped like `x0` into a vector, or with `batch` into rows of a matrix."""
         is_vector = type(tree) is np.ndarray and tree.shape == (self.size,) and tree.dtype == float
@@ -87,8 +93,12 @@ class Layout:
             shape = self.slots[0].shape
             return flat if len(shape) == 1 else flat.reshape(flat.shape[:-1] + shape)
         leaves = list(self._leaves)
-        for slot in self.slots:
-            part = flat[..., slot.span].reshape(flat.shape[:-1] + slot.shape)
+        if isinstance(flat, jax.Array):  # The gradient of each slice would be as long as `flat`.
+            parts = jnp.split(flat, [slot.span.start for slot in self.slots[1:]], axis=-1)
+        else:
+            parts = [flat[..., slot.span] for slot in self.slots]
+        for slot, part in zip(self.slots, parts, strict=True):
+            part = part.reshape(flat.shape[:-1] + slot.shape)
             if narrow:
                 part = part.astype(jax.dtypes.canonicalize_dtype(slot.dtype))
             leaves[slot.leaf] = part

@@ -31,6 +31,13 @@ class Program:
         x = x.astype(self.input.dtype)
         return jax.core.eval_jaxpr(self.jaxpr, constants[:split], x, *constants[split:])
 
+    def on(self, constants: list[Any], x: Any, last: Any) -> list[Any]:
+        """Call it with the leaves of `last`, such as a batch, in place of its last constants."""
+        leaves = jax.tree.leaves(last)
+        variables = self.jaxpr.invars[len(self.jaxpr.invars) - len(leaves) :]
+        cast = [leaf.astype(v.aval.dtype) for leaf, v in zip(leaves, variables, strict=True)]
+        return self([*constants[: len(constants) - len(cast)], *cast], x)
+
     @property
     def input(self) -> jax.ShapeDtypeStruct:
         aval = self.jaxpr.invars[0].aval

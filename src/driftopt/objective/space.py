@@ -107,6 +107,12 @@ class Space:
         """The search coordinates of `x`."""
         return self._free_to_z(x[..., self._free])
 
+    def spread(self, free: np.ndarray) -> np.ndarray:
+        """One number for each of the user's coordinates, with 0 for the fixed ones."""
+        spread = np.zeros(self.layout.size)
+        spread[self._free] = free
+        return spread
+
     def allows(self, x: np.ndarray) -> np.ndarray:
         """Which of the user's coordinates `x` are finite and within their bounds."""
         return (self._domain.lower <= x) & (x <= self._domain.upper) & np.isfinite(x)

@@ -52,10 +52,14 @@ def _check_steady(identity: Hashable, again: Callable[[], Program]) -> None:
 
 
 def _tracer(function: Function, x: Any) -> Callable[[Callable[..., Any]], Program]:
-    """Numbers in `args` become inputs, so that new ones need no compiling, if the code allows."""
+    """Numbers in `args` become inputs, so that new ones need no compiling, if the code allows.
+
+    The arrays of a batch are always inputs, and the last.
+    """
     leaves, structure = jax.tree.flatten(function.args)
+    batch = range(len(jax.tree.leaves(function.args[: function.batched])))
     choices = dict.fromkeys(
-        tuple(i for i, leaf in enumerate(leaves) if _kind(leaf) in kinds)
+        (*(i for i, leaf in enumerate(leaves) if _kind(leaf) in kinds and i not in batch), *batch)
         for kinds in (("f", "c", "i", "u"), ("f", "c"), ())
     )
     remaining = list(choices)

@@ -1,0 +1,176 @@
+"""The one loop of Langevin steps: it feeds a rule with gradients, noise and settings."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from driftopt.dynamics.gradient_noise import GradientNoise
+from driftopt.dynamics.noise import gaussian
+from driftopt.dynamics.schedule import Schedule
+from driftopt.objective.compiler import compile_function, slice_size
+from driftopt.objective.data import Block, rows_of
+from driftopt.objective.oracle import Oracle
+from driftopt.objective.program import Program
+
+# One compiled call reads at most this many steps of a schedule.
+_TABLE = 4096
+# Fewer coordinates than this do not fill vector registers, so their noise is drawn ahead,
+_FEW = 64
+# for this many steps at once.
+_AHEAD = 256
+
+
+class Step(NamedTuple):
+    """What one step has to go on. Gradients and noise are flat, one chain after another."""
+
+    clock: jax.Array
+    first: jax.Array  # The clock at the start of this call.
+    value: jax.Array  # One for each chain. It is computed only if the rule reads it.
+    gradient: jax.Array
+    noise: jax.Array
+    step_size: jax.Array
+    beta: jax.Array
+
+
+#: Takes the flat positions and its own carry, and gives the next. Equal rules share compiled code.
+type Rule = Callable[[jax.Array, Any, Step], tuple[jax.Array, Any]]
+
+
+class Stepper:
+    """Advances chains in compiled calls that are short enough for Ctrl-C. Use it in 64-bit mode."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        rule: Rule,
+        key: np.ndarray,
+        schedules: tuple[Schedule, Schedule],
+        gradient_noise: GradientNoise | None = None,
+    ) -> None:
+        self.rows = 0  # Of data, so far.
+        self.pace = math.inf  # Seconds for one step.
+        self._oracle, self._rule, self._key = oracle, rule, key
+        self._gradient_noise = gradient_noise
+        self._rng = np.random.default_rng(key)
+        self._block, self._used = Block(None, 0), 0
+        self._size = oracle.function.layout.size
+
+        @functools.lru_cache(64)
+        def tables(page: int) -> list[np.ndarray]:
+            steps = np.arange(page * _TABLE, (page + 1) * _TABLE)
+            return [_cast(schedule(steps), oracle.dtype) for schedule in schedules]
+
+        self._tables = tables
+
+    def advance(
+        self, w: jax.Array, carry: Any, clock: int, most: int, chain: int = 0
+    ) -> tuple[jax.Array, Any, int]:
+        """Take from one to `most` steps, and say how many. It uses up `w` and `carry`.
+
+        `w` holds flat positions on the oracle's device, for chains numbered from `chain` on.
+        """
+        oracle, chains = self._oracle, w.size // self._size
+        began = time.perf_counter()
+        count = min(most, slice_size(self.pace))
+        settings = self._tables(clock // _TABLE)
+        if any(table.ndim for table in settings):
+            count = min(count, _TABLE - clock % _TABLE)
+        if oracle.data:
+            if self._used == self._block.size:
+                self._block, self._used = oracle.data.draw(self._rng, chains, count), 0
+            count = min(count, self._block.size - self._used)
+        batch = self._block.batch(0, 0)
+        traced = oracle.traced(batch)
+        program = traced.gradient if traced else None
+        if program is None:
+            count, inputs = 1, self._evaluate(np.array(w).reshape(chains, -1))
+        else:
+            inputs = program.constants, self._block.batches
+        orders = np.array([*self._key, clock, count, self._used, chain], np.uint32)
+        noise = self._gradient_noise
+        arguments = w, carry, inputs, noise and noise.constants, orders, *settings
+        compiling = time.perf_counter()
+        loop = compile_function(
+            ("steps", self._rule, traced and traced.key, noise and noise.key, self._size),
+            functools.partial(_loop, self._rule, program, noise, self._size),
+            *arguments,
+            device=oracle.device,
+            small=False,
+            donate=(0, 1),
+        )
+        began += time.perf_counter() - compiling
+        w, carry = jax.block_until_ready(loop(*arguments))
+        self.pace = (time.perf_counter() - began) / count
+        if oracle.data:
+            self._used += count
+            self.rows += count * chains * rows_of(batch)
+        return w, carry, count
+
+    def _evaluate(self, points: np.ndarray) -> Any:
+        oracle = self._oracle
+        both = [oracle.evaluate(x, self._block.batch(self._used, i)) for i, x in enumerate(points)]
+        return [_cast(np.array(part), oracle.dtype) for part in zip(*both, strict=True)]
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(over="ignore"):  # Too large for float32 means infinite, as in compiled code.
+        return values.astype(dtype)
+
+
+def _loop(
+    rule: Rule,
+    program: Program | None,
+    gradient_noise: GradientNoise | None,
+    size: int,
+    w: jax.Array,
+    carry: Any,
+    inputs: Any,
+    noise_constants: Any,
+    orders: jax.Array,
+    *settings: jax.Array,
+) -> tuple[jax.Array, Any]:
+    """`inputs` are the program's constants and batches or, without one, values and gradients."""
+    key, (first, count, used, chain) = orders[:2], orders[2:]
+    index, end = chain * size + jnp.arange(w.size, dtype=jnp.uint32), first + count
+
+    def evaluate(clock: jax.Array, points: jax.Array) -> Any:
+        if program is None:
+            return inputs
+        constants, block = inputs
+        batches = jax.tree.map(lambda leaf: leaf[clock - first + used], block)
+        if len(points) > 1:
+            return jax.vmap(functools.partial(program.on, constants))(points, batches)
+        # XLA has slower kernels for products with a batch axis, even one of length 1.
+        lone = program.on(constants, points[0], jax.tree.map(lambda leaf: leaf[0], batches))
+        return [part[None] for part in lone]
+
+    def step(clock: jax.Array, state: Any, noise: jax.Array) -> Any:
+        w, carry = state
+        points = w.reshape(-1, size)
+        value, gradient = evaluate(clock, points)
+        if gradient_noise:
+            gradient += gradient_noise(noise_constants, key, clock, index.reshape(-1, size), points)
+        step_size, beta = (table[clock % _TABLE] if table.ndim else table for table in settings)
+        flat = gradient.astype(w.dtype).ravel(), noise.astype(w.dtype)
+        return rule(w, carry, Step(clock, first, value, *flat, step_size, beta))
+
+    def one_step(clock: jax.Array, state: Any) -> Any:
+        return step(clock, state, gaussian(key, clock, index))
+
+    def many_steps(lap: jax.Array, state: Any) -> Any:
+        begin = first + lap * _AHEAD
+        noise = gaussian(key, begin + jnp.arange(_AHEAD, dtype=jnp.uint32), index[:, None])
+        stop = begin + jnp.minimum(end - begin, _AHEAD)
+        return jax.lax.fori_loop(
+            begin, stop, lambda clock, state: step(clock, state, noise[:, clock - begin]), state
+        )
+
+    if program is None or w.size >= _FEW:  # Without a program, a call takes only one step.
+        return jax.lax.fori_loop(first, end, one_step, (w, carry))
+    return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // _AHEAD + 1, many_steps, (w, carry))

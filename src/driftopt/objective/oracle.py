@@ -1,0 +1,115 @@
+"""Gradients for Langevin dynamics, in the dtype of `x0`: exact ones, or those of minibatches."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from driftopt.objective.compiler import default_device, place
+from driftopt.objective.convention import first_call, trace_if_possible
+from driftopt.objective.data import Data, shape_of
+from driftopt.objective.differences import difference_gradient
+from driftopt.objective.function import Function
+from driftopt.objective.ledger import Ledger
+from driftopt.objective.plain import Plain
+from driftopt.objective.program import Program
+from driftopt.objective.space import Space
+from driftopt.objective.tracing import Traced, Untraceable, trace_function
+
+
+class _Counter(Ledger):
+    """Dynamics seeks no best point, so no value ends it and none is kept."""
+
+    def record(self, x: np.ndarray, value: float) -> None:
+        self.nfev += 1
+
+
+class Oracle:
+    """The objective as a program for each shape of batch or, failing that, as plain calls."""
+
+    def __init__(
+        self, function: Function, space: Space, data: Data | None, x: np.ndarray, jit: bool | None
+    ) -> None:
+        """Make a first call, at `x`, with JAX as the caller has set it."""
+        self.space, self.data, self.dtype = space, data, function.layout.dtype
+        self.device = default_device()
+        caller_x64, wide = bool(jax.enable_x64.value), self.dtype == np.float64
+        function = replace(function, x64=wide or caller_x64, narrow=not wide)
+        self._plain = plain = Plain(function.on(data.first) if data else function, _Counter())
+        try:
+            self.first_value = first_call(plain, x, caller_x64=caller_x64)
+        except ValueError:
+            if data and (shape := getattr(plain.returned, "shape", ())):
+                raise ValueError(
+                    f"The objective returned an array of shape {shape} for one batch, and not one "
+                    "number. Return the mean of the rows' losses."
+                ) from None
+            raise
+        traced, self.why_plain = trace_if_possible(
+            plain, x, jit, caller_x64=caller_x64, dtype=self.dtype
+        )
+        self.function = plain.function
+        self.is_compiled = bool(traced and traced.gradient)
+        self._traces: dict[Hashable, Traced | None] = {
+            shape_of(data and data.first): self._placed(traced)
+        }
+
+    @property
+    def calls(self) -> int:
+        """How many plain calls there have been."""
+        return self._plain.ledger.nfev
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.is_compiled or bool(self.function.jac)
+
+    @property
+    def gradient_cost(self) -> int:
+        """The most evaluations that a value and its gradient take."""
+        return 1 if self.has_gradient else 2 * self.space.dimension + 1
+
+    def traced(self, batch: Any = None) -> Traced | None:
+        """Programs for batches of this shape, with their constants on the device."""
+        shape = shape_of(batch)
+        if self.is_compiled and shape not in self._traces:
+            try:
+                self._traces[shape] = self._placed(
+                    trace_function(self.function.on(batch), self.dtype)
+                )
+            except Untraceable:  # A plain call will show why.
+                self._traces[shape] = None
+        return self._traces.get(shape)
+
+    def value(self, x: np.ndarray, batch: Any = None) -> float:
+        """By a plain call."""
+        return self._on(batch).values(x[None].astype(float))[0]
+
+    def evaluate(self, x: np.ndarray, batch: Any = None) -> tuple[float, np.ndarray]:
+        """By plain calls: the value, and the user's `jac` or central differences."""
+        if not np.isfinite(x).all():
+            return math.nan, x
+        plain, space, x = self._on(batch), self.space, x.astype(float)
+        (value,), (gradient,) = plain.evaluate(x[None], [math.inf])
+        if gradient is None and not math.isnan(value):
+            z = space.to_z(x)
+            step = np.finfo(self.dtype).eps ** (1 / 3) * np.maximum(np.abs(z), space.width / 2)
+            gradient = space.spread(difference_gradient(plain, space, z, value, step, central=True))
+        return value, np.full(len(x), math.nan) if gradient is None else gradient
+
+    def _on(self, batch: Any) -> Plain:
+        if self.data:  # It gets a copy, which it may keep or change.
+            self._plain.function = self.function.on(jax.tree.map(np.array, batch))
+        return self._plain
+
+    def _placed(self, traced: Traced | None) -> Traced | None:
+        if traced is None or traced.gradient is None:
+            return None
+        with jax.enable_x64(True):
+            value, gradient = (
+                Program(program.jaxpr, place(program.constants, self.device))
+                for program in (traced.value, traced.gradient)
+            )
+        return Traced(value, gradient, traced.key)
