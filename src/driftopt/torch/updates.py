@@ -1,0 +1,73 @@
+"""The Langevin update, for tensors of one dtype on one device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftopt.torch.blocks import Blocks, views_like
+from driftopt.torch.noise import noise_for
+
+FULL_PRECISION = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+HALF_PRECISION = (torch.bfloat16, torch.float16)
+
+
+class DirectUpdate:
+    """Steps tensors in place."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        self._weights = weights
+        dtype = weights[0].dtype.to_real()
+        self._blocks = Blocks([_as_stored(weight) for weight in weights], dtype)
+        self.noise = noise_for(weights[0].device, dtype)
+
+    def step(self, grads: list[Tensor], lr: float, spread: float) -> None:
+        torch._foreach_add_(self._weights, grads, alpha=-lr)
+        if spread:
+            for block in self._blocks:
+                self.noise.fill(block.flat)
+                torch._foreach_add_(self._blocks.pieces[block.pieces], block.views, alpha=spread)
+
+
+class MasterUpdate:
+    """Steps float32 copies of 16-bit tensors, and rounds them into the tensors.
+
+    Rounding each step would lose those below half a unit in the last place. Rounding at random
+    keeps their mean, but adds variance, and so heats the chain.
+    """
+
+    def __init__(self, weights: list[Tensor], masters: list[Tensor]) -> None:
+        device, self._dtype = weights[0].device, weights[0].dtype
+        self._blocks = Blocks(weights, torch.float32)
+        self._flat = torch.empty(sum(map(Tensor.numel, weights)), dtype=torch.float, device=device)
+        self.masters = views_like(weights, self._flat)
+        torch._foreach_copy_(self.masters, masters)
+        self._master_pieces = self._blocks.cut(self.masters)
+        self.noise = noise_for(device, torch.float32)
+
+    def step(self, grads: list[Tensor], lr: float, spread: float) -> None:
+        grads = self._blocks.cut([grad.to_dense() if grad.is_sparse else grad for grad in grads])
+        for pieces, span, scratch, views in self._blocks:
+            weights, master = self._blocks.pieces[pieces], self._flat[span]
+            torch._foreach_copy_(views, weights)
+            self._adopt_edits(master, scratch)
+            torch._foreach_copy_(views, grads[pieces])
+            master.add_(scratch, alpha=-lr)
+            if spread:
+                self.noise.fill(scratch)
+                master.add_(scratch, alpha=spread)
+            torch._foreach_copy_(weights, self._master_pieces[pieces])
+
+    def _adopt_edits(self, master: Tensor, weight: Tensor) -> None:
+        """A weight that is no longer its rounded master was clamped, loaded or reset."""
+        rounded = master.to(self._dtype).float()
+        # On the CPU, `where` is slow. Elsewhere, asking first would wait for the device.
+        if not (master.is_cpu and np.array_equal(rounded.numpy(), weight.numpy())):
+            torch.where(rounded == weight, master, weight, out=master)
+
+
+def _as_stored(weight: Tensor) -> Tensor:
+    """A real view with its axes in the order of memory, where adding to it is fastest."""
+    real = torch.view_as_real(weight) if weight.is_complex() else weight
+    if real.is_contiguous():
+        return real
+    return real.permute(sorted(range(real.ndim), key=real.stride, reverse=True))
