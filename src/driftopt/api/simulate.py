@@ -15,7 +15,7 @@ from driftopt.dynamics.noise import COUNTER_LIMIT, new_key
 from driftopt.dynamics.schedule import read_schedule
 from driftopt.dynamics.simulation import run_dynamics
 from driftopt.objective.data import read_data
-from driftopt.objective.domain import read_domain
+from driftopt.objective.domain import Domain, read_domain
 from driftopt.objective.function import read_function
 from driftopt.objective.oracle import Oracle
 from driftopt.objective.space import Space
@@ -74,39 +74,69 @@ def simulate(
         rng: A seed or a `numpy.random.Generator`.
         record_every: Keep the positions at every so many steps.
     """
-    if (x0 is None) == (starts is None):
-        raise ValueError("Give either x0, where all chains start, or starts, with one for each.")
-    domain = read_domain(x0, starts=starts)
-    layout = domain.layout
     steps = checks.count("steps", steps, least=0)
-    chains = len(domain.starts) if chains is None else checks.count("chains", chains)
     record_every = None if record_every is None else checks.count("record_every", record_every)
     schedules = read_schedule("step_size", step_size, steps), read_schedule("beta", beta, steps)
     key = new_key(checks.generator(rng))
-    dtype = layout.dtype
-    _check_size(chains, len(domain.starts), layout.size, dtype, steps, record_every)
-
-    function = read_function(fun, layout, args, jac)
-    oracle = Oracle(function, Space(domain), read_data(data, batch_size), domain.starts[0], jit)
-    noise = None if grad_noise is None else GradientNoise(grad_noise, oracle.function)
-    positions = domain.starts.astype(dtype)[np.arange(chains) % len(domain.starts)]
+    domain, positions = read_chains(x0, starts, chains, steps, record_every=record_every)
+    layout = domain.layout
+    oracle, noise = read_gradients(fun, domain, args, jac, jit, data, batch_size, grad_noise)
     with jax.enable_x64(True):
         x, path = run_dynamics(oracle, positions, key, schedules, noise, steps, record_every)
         diverged = ~np.isfinite(x).all(axis=1)
-        if diverged.any():
-            warnings.warn(
-                f"{diverged.sum():,} of {chains:,} chains ended on NaN or infinity. "
-                "The likely cause is too large a step_size.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        warn_if_diverged(diverged)
         # Narrowing copies, and the path may fill the memory.
-        narrow = any(slot.dtype != dtype for slot in layout.slots)
+        narrow = any(slot.dtype != layout.dtype for slot in layout.slots)
         return Simulation(
             layout.unflatten(x, narrow=narrow),
             None if path is None else layout.unflatten(path, narrow=narrow),
             None if record_every is None else np.arange(0, steps + 1, record_every),
             diverged,
+        )
+
+
+def read_chains(
+    x0: Any,
+    starts: Any,
+    chains: Any,
+    steps: int,
+    *,
+    bounds: Any = None,
+    record_every: int | None = None,
+) -> tuple[Domain, np.ndarray]:
+    """The domain, and a row for each chain with where it starts."""
+    if (x0 is None) == (starts is None):
+        raise ValueError("Give either x0, where all chains start, or starts, with one for each.")
+    domain = read_domain(x0, bounds, starts)
+    layout, given = domain.layout, len(domain.starts)
+    chains = given if chains is None else checks.count("chains", chains)
+    _check_size(chains, given, layout.size, layout.dtype, steps, record_every)
+    return domain, domain.starts.astype(layout.dtype)[np.arange(chains) % given]
+
+
+def read_gradients(
+    fun: Any,
+    domain: Domain,
+    args: Any,
+    jac: Any,
+    jit: bool | None,
+    data: Any = None,
+    batch_size: Any = None,
+    grad_noise: Any = None,
+) -> tuple[Oracle, GradientNoise | None]:
+    """The source of gradients, and the noise to add to them. It calls `fun` once."""
+    function = read_function(fun, domain.layout, args, jac)
+    oracle = Oracle(function, Space(domain), read_data(data, batch_size), domain.starts[0], jit)
+    return oracle, None if grad_noise is None else GradientNoise(grad_noise, oracle.function)
+
+
+def warn_if_diverged(diverged: np.ndarray) -> None:
+    if diverged.any():
+        warnings.warn(
+            f"{diverged.sum():,} of {len(diverged):,} chains ended on NaN or infinity. "
+            "The likely cause is too large a step_size.",
+            RuntimeWarning,
+            stacklevel=3,
         )
 
 

@@ -36,6 +36,7 @@ class Step(NamedTuple):
     noise: jax.Array
     step_size: jax.Array
     beta: jax.Array
+    noiseless: jax.Array  # The gradient before any `grad_noise`, with a row for each chain.
 
 
 #: Takes the flat positions and its own carry, and gives the next. Equal rules share compiled code.
@@ -58,7 +59,7 @@ class Stepper:
         self._oracle, self._rule, self._key = oracle, rule, key
         self._gradient_noise = gradient_noise
         self._rng = np.random.default_rng(key)
-        self._block, self._used = Block(None, 0), 0
+        self._block, self._used, self._chains = Block(None, 0), 0, 0
         self._size = oracle.function.layout.size
 
         @functools.lru_cache(64)
@@ -69,11 +70,12 @@ class Stepper:
         self._tables = tables
 
     def advance(
-        self, w: jax.Array, carry: Any, clock: int, most: int, chain: int = 0
+        self, w: jax.Array, carry: Any, clock: int, most: int, chain: int | np.ndarray = 0
     ) -> tuple[jax.Array, Any, int]:
         """Take from one to `most` steps, and say how many. It uses up `w` and `carry`.
 
-        `w` holds flat positions on the oracle's device, for chains numbered from `chain` on.
+        `w` holds flat positions on the oracle's device, for chains numbered from `chain` on, or
+        with the numbers in `chain` if it is an array.
         """
         oracle, chains = self._oracle, w.size // self._size
         began = time.perf_counter()
@@ -82,8 +84,9 @@ class Stepper:
         if any(table.ndim for table in settings):
             count = min(count, _TABLE - clock % _TABLE)
         if oracle.data:
-            if self._used == self._block.size:
+            if self._used == self._block.size or chains != self._chains:
                 self._block, self._used = oracle.data.draw(self._rng, chains, count), 0
+                self._chains = chains
             count = min(count, self._block.size - self._used)
         batch = self._block.batch(0, 0)
         traced = oracle.traced(batch)
@@ -92,7 +95,8 @@ class Stepper:
             count, inputs = 1, self._evaluate(np.array(w).reshape(chains, -1))
         else:
             inputs = program.constants, self._block.batches
-        orders = np.array([*self._key, clock, count, self._used, chain], np.uint32)
+        orders = np.array([*self._key, clock, count, self._used], np.uint32)
+        orders = np.append(orders, np.asarray(chain, np.uint32))
         noise = self._gradient_noise
         arguments = w, carry, inputs, noise and noise.constants, orders, *settings
         compiling = time.perf_counter()
@@ -136,8 +140,9 @@ def _loop(
     *settings: jax.Array,
 ) -> tuple[jax.Array, Any]:
     """`inputs` are the program's constants and batches or, without one, values and gradients."""
-    key, (first, count, used, chain) = orders[:2], orders[2:]
-    index, end = chain * size + jnp.arange(w.size, dtype=jnp.uint32), first + count
+    key, (first, count, used), chains = orders[:2], orders[2:5], orders[5:]
+    index = (chains[:, None] * size + jnp.arange(w.size // len(chains), dtype=jnp.uint32)).ravel()
+    end = first + count
 
     def evaluate(clock: jax.Array, points: jax.Array) -> Any:
         if program is None:
@@ -153,12 +158,13 @@ def _loop(
     def step(clock: jax.Array, state: Any, noise: jax.Array) -> Any:
         w, carry = state
         points = w.reshape(-1, size)
-        value, gradient = evaluate(clock, points)
+        value, noiseless = evaluate(clock, points)
+        gradient = noiseless
         if gradient_noise:
             gradient += gradient_noise(noise_constants, key, clock, index.reshape(-1, size), points)
         step_size, beta = (table[clock % _TABLE] if table.ndim else table for table in settings)
         flat = gradient.astype(w.dtype).ravel(), noise.astype(w.dtype)
-        return rule(w, carry, Step(clock, first, value, *flat, step_size, beta))
+        return rule(w, carry, Step(clock, first, value, *flat, step_size, beta, noiseless))
 
     def one_step(clock: jax.Array, state: Any) -> Any:
         return step(clock, state, gaussian(key, clock, index))
