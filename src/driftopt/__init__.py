@@ -4,6 +4,9 @@
 lazy from driftopt import optax as optax  # Not in __all__, where it would hide optax itself.
 lazy from driftopt import problems, theory
 lazy from driftopt import torch as torch  # Not in __all__, because PyTorch is optional.
+lazy from driftopt.analysis.estimate import Estimate
+lazy from driftopt.analysis.hitting.times import HittingTimes
+lazy from driftopt.api.hitting_times import hitting_times
 lazy from driftopt.api.minimize import minimize
 lazy from driftopt.api.simulate import Simulation, simulate
 lazy from driftopt.search.gld import GLD
@@ -12,11 +15,14 @@ lazy from driftopt.search.result import Minimum, Result, Status
 
 __all__ = [
     "GLD",
+    "Estimate",
+    "HittingTimes",
     "Hopping",
     "Minimum",
     "Result",
     "Simulation",
     "Status",
+    "hitting_times",
     "minimize",
     "problems",
     "simulate",
