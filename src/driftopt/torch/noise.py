@@ -32,6 +32,7 @@ class TableNoise:
         self._bits = np.random.SFC64()
         self._uniform = np.random.Generator(self._bits).random
         self._state = self._bits.state
+        self._indices = np.empty(_BATCH, np.int32)
 
     def seek(self, key: Key) -> None:
         """Go to the start of the stream that `key` names."""
@@ -46,7 +47,8 @@ class TableNoise:
                 self.fill(part)
             return
         slices = self._bits.random_raw(-(-size // 4)).view(np.uint16)[:size]
-        torch.index_select(self._medians, 0, torch.from_numpy(slices.astype(np.int32)), out=out)
+        self._indices[:size] = slices
+        torch.index_select(self._medians, 0, torch.from_numpy(self._indices[:size]), out=out)
         (rare,) = (slices < _TAIL_SLICES).nonzero()
         if len(rare):
             share = (1 - self._uniform(len(rare))) * (_TAIL_SLICES / _SLICES / 2)

@@ -9,6 +9,8 @@ from driftopt.torch.noise import noise_for
 
 FULL_PRECISION = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 HALF_PRECISION = (torch.bfloat16, torch.float16)
+# The fused kernel divides the noise by lr, which must not overflow float32.
+_LEAST_FUSED_LR = 1e-20
 
 
 class DirectUpdate:
@@ -18,14 +20,41 @@ class DirectUpdate:
         self._weights = weights
         dtype = weights[0].dtype.to_real()
         self._blocks = Blocks([_as_stored(weight) for weight in weights], dtype)
+        self._dtype = dtype
+        self._fusable = weights[0].is_cpu and self._plain(weights)
         self.noise = noise_for(weights[0].device, dtype)
 
     def step(self, grads: list[Tensor], lr: float, spread: float) -> None:
+        if spread and self._fusable and lr > _LEAST_FUSED_LR and self._plain(grads):
+            self._step_fused(self._blocks.cut(grads), lr, spread)
+            return
         torch._foreach_add_(self._weights, grads, alpha=-lr)
         if spread:
-            for block in self._blocks:
-                self.noise.fill(block.flat)
-                torch._foreach_add_(self._blocks.pieces[block.pieces], block.views, alpha=spread)
+            for pieces, _, scratch, views in self._blocks:
+                self.noise.fill(scratch)
+                torch._foreach_add_(self._blocks.pieces[pieces], views, alpha=spread)
+
+    def _plain(self, tensors: list[Tensor]) -> bool:
+        """The fused kernel reads raw memory, and checks none of this."""
+        return all(tensor.dtype is self._dtype and tensor.is_contiguous() for tensor in tensors)
+
+    def _step_fused(self, grads: list[Tensor], lr: float, spread: float) -> None:
+        """One pass of SGD's kernel, with noise for its momentum: w += lr*(momentum*noise - grad)."""
+        for pieces, _, scratch, views in self._blocks:
+            self.noise.fill(scratch)
+            torch._fused_sgd_(
+                self._blocks.pieces[pieces],
+                grads[pieces],
+                views,
+                lr=-lr,
+                momentum=spread / lr,
+                maximize=True,
+                weight_decay=0,
+                dampening=0,
+                nesterov=False,
+                is_first_step=False,
+            )
+        torch.autograd.graph.increment_version(self._weights)
 
 
 class MasterUpdate:
