@@ -324,6 +324,12 @@ def test_an_equinox_model_trains(regression):
     assert_fitted(model.layers[0].weight, model.layers[0].bias)
 
 
+def test_a_model_may_hold_keys_and_counters_that_get_no_gradient():
+    params = {"count": jnp.int8(0), "key": jax.random.key(0), "w": jnp.ones(2)}
+    updates, _ = unit().update({"count": None, "key": None, "w": jnp.zeros(2)}, unit().init(params))
+    assert_close(updates["w"], noise_of(unit(), params["w"])[0])
+
+
 SHARDED = """
 import jax, jax.numpy as jnp, numpy as np, pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
@@ -393,6 +399,8 @@ def test_half_precision_parameters_are_refused(dtype):
     params = {"w": jnp.ones(2, dtype)}
     with pytest.raises(TypeError, match=r"params\['w'\] is b?float16.*inside the loss"):
         unit().init(params)
+    with pytest.raises(TypeError, match="inside the loss"):
+        noise_of(unit(), params, unit().init({"w": jnp.ones(2)}))
 
 
 @pytest.mark.parametrize("dtype", [jnp.complex64, jnp.int32])

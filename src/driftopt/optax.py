@@ -29,14 +29,14 @@ def sgld(
 
     Put it last in a chain: whatever rescales its updates changes the temperature.
 
-    >>> optimizer = sgld(0.1, beta=10, key=0)
+    >>> optimizer = sgld(0.1, beta=5, key=0)
     >>> w = jnp.zeros(100_000)
     >>> state = optimizer.init(w)
     >>> for _ in range(100):
     ...     updates, state = optimizer.update(w, state)  # The gradient of w**2 / 2 is w.
     ...     w = optax.apply_updates(w, updates)
     >>> print(f"{w.var():.2f}")
-    0.11
+    0.21
 
     Args:
         learning_rate: The step size, 0 or more: a number, or a function of the step's index.
@@ -60,6 +60,8 @@ def sgld(
             for setting in (learning_rate, beta)
         )
         gradients, structure = jax.tree.flatten(updates)
+        if any(map(_is_narrow, gradients)):  # The parameters may have been cast since `init`.
+            _check_parameters(params)
         gradients, state = _step(gradients, state, _as_array(step_size), _as_array(coldness))
         return jax.tree.unflatten(structure, gradients), state
 
@@ -121,6 +123,11 @@ def _is_typed(key: Any) -> bool:
     return isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
 
 
+def _is_narrow(leaf: Any) -> bool:
+    dtype = getattr(leaf, "dtype", np.dtype(object))
+    return dtype.itemsize < 4 and jnp.issubdtype(dtype, jnp.floating)
+
+
 def _check_key(key: Any) -> None:
     array = key if isinstance(key, jax.Array) else np.asarray(key)
     is_seed = type(key) is int or (array.ndim == 0 and jnp.issubdtype(array.dtype, jnp.integer))
@@ -152,8 +159,8 @@ def _check_setting(name: str, setting: Any) -> None:
 
 def _check_parameters(params: optax.Params) -> None:
     for path, leaf in jax.tree.leaves_with_path(params):
-        dtype = getattr(leaf, "dtype", np.dtype(object))
-        if jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4:
+        if _is_narrow(leaf):
+            dtype = leaf.dtype
             raise TypeError(
                 f"params{jax.tree_util.keystr(path)} is {dtype}, whose rounding would swallow the "
                 f"noise. Keep the parameters in float32, and cast them to {dtype} inside the loss."
