@@ -9,7 +9,7 @@ import numpy as np
 from driftopt.analysis.hitting.watch import NEVER, Notes, Watch
 from driftopt.analysis.landscape import _sizes
 from driftopt.dynamics.gradient_noise import GradientNoise
-from driftopt.dynamics.schedule import Schedule
+from driftopt.dynamics.schedule import Schedule, read_schedule
 from driftopt.dynamics.stepper import Stepper
 from driftopt.objective.compiler import place
 from driftopt.objective.data import Data, Source
@@ -20,10 +20,12 @@ from driftopt.objective.oracle import Oracle
 # The noise for a coordinate counts as this many,
 _NOISE_WORK = 20
 # a step takes this long however little it does, a call this long, and compiling this long.
-_STEP_WORK, _CALL_WORK, _COMPILE_WORK = 2**12, 2**21, 2**30
+_STEP_WORK, _CALL_WORK, _COMPILE_WORK = 2**9, 2**21, 2**30
 # The widest tile stays in the processor's cache.
-_TILE_WORK = 2**18
+_TILE_WORK = 2**17
 _TILES, _NARROWING = 8, 8
+_LONGEST_ROUND = 2**20
+_UNUSED = read_schedule("step_size", 1)
 
 
 class Course:
@@ -45,7 +47,7 @@ class Course:
 
 
 class Race:
-    """Chains at one setting. They run in tiles of one width, since each width has to be compiled.
+    """Chains run in tiles of one width, since each width has to be compiled.
 
     Between rounds, the chains that are still out are packed into as few tiles as hold them.
     """
@@ -55,11 +57,12 @@ class Race:
         course: Course,
         starts: np.ndarray,
         key: np.ndarray,
-        schedules: tuple[Schedule, Schedule],
+        settings: tuple[Schedule, Schedule] | np.ndarray,
         *,
         continuous: bool = False,
         width: int | None = None,
     ) -> None:
+        """`settings` are schedules of the step size and beta, or a row of both for each chain."""
         #: For each chain, the step of its hit, and with `continuous` a row of corrected ones.
         self.first = np.full((1 + continuous, len(starts)), NEVER)
         self.diverged = np.zeros(len(starts), bool)
@@ -68,65 +71,69 @@ class Race:
         self.clock = 0
         #: Steps of single chains so far, those that only fill a tile included.
         self.cost = 0
-        self._course = course
-        self._stepper = Stepper(course.oracle, course.watch, key, schedules, course.noise)
+        self._course, self._own = course, None
+        if isinstance(settings, np.ndarray):
+            self._own, settings = settings.astype(starts.dtype), (_UNUSED, _UNUSED)
+        self._stepper = Stepper(course.oracle, course.watch, key, settings, course.noise)
         self._width = width or _first_width(len(starts), course.work)
-        self._round, self._waste = 1, 0
+        self._round, self._waste = 8 if course.is_compiled else 1, 0
         self._loss: Any = None
 
-    def run(self, steps: int) -> None:
-        """Go on until every position up to that after `steps` steps has been judged."""
+    def run(self, steps: int, budget: float = math.inf) -> None:
+        """Go on until the position after `steps` steps is judged, or `cost` passes `budget`."""
         with jax.enable_x64(True):
-            while len(self.out) and self.clock <= steps:
-                before = len(self.out)
-                self._advance(min(self._round_length(), steps + 1 - self.clock))
-                # Rounds in which a tenth finish waste few steps and few calls.
-                finished = 1 - len(self.out) / before
-                self._round = max(1, int(self._round * np.clip(0.1 / (finished + 1e-9), 0.5, 2)))
-                self._round = min(self._round, 2**20)
+            while len(self.out) and self.clock <= steps and self.cost < budget:
+                before, length = len(self.out), min(self._round, steps + 1 - self.clock)
+                length = int(min(length, (budget - self.cost) / before + 1))
+                for begin in range(0, before, self._width):
+                    self._advance(slice(begin, begin + self._width), length)
+                self.clock += length
+                missed = self.first[0, self.out] == NEVER
+                lost = missed & ~np.isfinite(self.positions).all(axis=1)
+                self.diverged[self.out[lost]] = True
+                self.retire(~missed | lost)
+                if self._course.is_compiled:
+                    self._plan(length, finished=1 - len(self.out) / before)
 
-    def _round_length(self) -> int:
-        if not self._course.is_compiled:
-            return 1
-        shortest = _CALL_WORK // (self._width * self._course.work + _STEP_WORK)
-        self._round = max(self._round, min(shortest, 32))
-        return self._round
+    def retire(self, leaving: np.ndarray) -> None:
+        """Stop those of the chains in `out` that this mask marks."""
+        if leaving.any():
+            self.out, self.positions = self.out[~leaving], self.positions[~leaving]
 
-    def _advance(self, steps: int) -> None:
-        width = self._width
-        for begin in range(0, len(self.out), width):
-            self._advance_tile(slice(begin, begin + width), steps)
-        self.clock += steps
-        missed = self.first[0, self.out] == NEVER
-        finite = np.isfinite(self.positions).all(axis=1)
-        self.diverged[self.out[missed & ~finite]] = True
-        self.out, self.positions = self.out[missed & finite], self.positions[missed & finite]
+    def _plan(self, length: int, finished: float) -> None:
+        """Choose the width and the length of the next round."""
+        width, work = self._width, self._course.work
         # Compile a narrower tile once the empty lanes have cost as much as that will.
-        narrower = math.ceil(width / _NARROWING)
-        if self._course.is_compiled and len(self.out) <= width // 2:
-            self._waste += steps * max((width - len(self.out)) * self._course.work - _STEP_WORK, 0)
+        if len(self.out) <= width // 2:
+            self._waste += length * max((width - len(self.out)) * work - _STEP_WORK, 0)
             if self._waste > _COMPILE_WORK:
-                self._width, self._waste = narrower, 0
+                self._width, self._waste = math.ceil(width / _NARROWING), 0
+        # Short rounds waste calls, and long ones the steps after a hit. This balances the two.
+        ideal = math.sqrt(2 * _CALL_WORK * length / max(finished * width * work, 1e-9))
+        self._round = math.ceil(min(ideal, 1.5 * self._round, _LONGEST_ROUND))
 
-    def _advance_tile(self, rows: slice, steps: int) -> None:
+    def _advance(self, rows: slice, steps: int) -> None:
         course, chains = self._course, self.out[rows]
         lanes = np.minimum(np.arange(self._width), len(chains) - 1)
-        points = self.positions[rows][lanes]
+        points, numbers = self.positions[rows].take(lanes, axis=0), chains[lanes]
         if not course.is_compiled:
             points[len(chains) :] = np.nan  # The oracle makes no call for these.
-        first = list(self.first[:, chains[lanes]])
         w: Any = points.ravel()
-        notes = Notes(first, np.float64(course.target), course.walls, self._full_loss(points))
-        done = 0
-        while done < steps:
-            w, notes, count = self._stepper.advance(
-                w, notes, self.clock + done, steps - done, chains[lanes]
-            )
-            done += count
+        notes = Notes(
+            first=self.first.take(numbers, axis=1),
+            target=np.float64(course.target),
+            walls=course.walls,
+            settings=None if self._own is None else self._own[numbers].T.repeat(points.shape[1], 1),
+            loss=self._full_loss(points),
+        )
+        end = self.clock + steps
+        while steps:
+            w, notes, count = self._stepper.advance(w, notes, end - steps, steps, numbers)
+            steps -= count
+            self.cost += count * (self._width if course.is_compiled else len(chains))
         self._loss = notes.loss
         self.positions[rows] = np.asarray(w).reshape(points.shape)[: len(chains)]
-        self.first[:, chains] = np.array(notes.first)[:, : len(chains)]
-        self.cost += steps * (self._width if course.is_compiled else len(chains))
+        self.first[:, chains] = np.asarray(notes.first)[:, : len(chains)]
 
     def _full_loss(self, points: np.ndarray) -> Any:
         course, oracle = self._course, self._course.oracle

@@ -26,6 +26,7 @@ class Notes(NamedTuple):
     first: Any  # For each chain, the step of its hit and, if it is wanted, of its corrected hit.
     target: Any
     walls: Any  # The lower and upper bounds, if there are any.
+    settings: Any  # In place of the stepper's: a step size and a beta for each of the positions.
     loss: Any  # With data: the constants of the full loss, or else its values and gradients.
 
 
@@ -43,11 +44,9 @@ class Watch:
         if len(notes.first) > 1:
             variance = 2 * step.step_size / step.beta * jnp.sum(gradient**2, axis=1)
             gaps.append(gaps[0] - _OVERSHOOT * jnp.sqrt(jnp.where(variance < jnp.inf, variance, 0)))
-        first = [
-            jnp.where(gap <= 0, jnp.minimum(known, step.clock), known)
-            for gap, known in zip(gaps, notes.first, strict=True)
-        ]
-        w = langevin_step(w, step.gradient, step.noise, step.step_size, step.beta)
+        first = jnp.where(jnp.stack(gaps) <= 0, jnp.minimum(notes.first, step.clock), notes.first)
+        step_size, beta = (step.step_size, step.beta) if notes.settings is None else notes.settings
+        w = langevin_step(w, step.gradient, step.noise, step_size, beta)
         if notes.walls is not None:
             w = reflect(w.reshape(chains, -1), *notes.walls).ravel()
         return w, notes._replace(first=first)
