@@ -295,6 +295,15 @@ class TestParameters:
             w.grad = torch.ones(3, dtype=grad_dtype)
             assert kicks(SGLD([w], 0.5, 1e30))[0].tolist() == [-0.5] * 3
 
+    def test_a_parameter_may_be_reshaped_between_steps(self):
+        (w,) = weights((2, 2))
+        optimizer = SGLD([w], 1, 1e30)
+        for reshape in (torch.t, torch.t, lambda data: data[:1]):
+            optimizer.step()
+            w.data = reshape(w.data)
+            w.grad = torch.arange(1.0, w.numel() + 1).view_as(w)
+            torch.testing.assert_close(kicks(optimizer)[0], -w.grad)
+
     def test_a_model_may_be_cast_between_steps(self):
         model = network()
         optimizer = SGLD(model.parameters(), 0.1, 1e6)

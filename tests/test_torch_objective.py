@@ -78,6 +78,19 @@ def test_a_float32_model_gets_float32_inputs_and_gathers_no_gradient():
     assert model.weight.grad is None
 
 
+@pytest.mark.parametrize(
+    "model",
+    [torch.nn.LayerNorm(2), torch.nn.BatchNorm1d(2), torch.nn.LSTM(2, 2), torch.nn.PReLU()],
+    ids=lambda model: type(model).__name__,
+)
+def test_each_way_of_refusing_float64(model):
+    assert value_and_grad(lambda x: model(x)[0].sum())(np.eye(2))[0].dtype == np.float32
+
+
+def test_a_list_of_numbers_is_a_vector():
+    assert value_and_grad(lambda x: x @ x)([1, 2.0])[1].tolist() == [2, 4]
+
+
 def test_a_given_dtype_holds():
     value, gradient = value_and_grad(torch.sum, dtype=torch.bfloat16)(np.array([1.001]))
     assert (value, gradient.tolist()) == (1, [1])

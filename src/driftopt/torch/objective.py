@@ -11,8 +11,8 @@ from torch.utils import _pytree as pytree
 
 from driftopt import checks
 
-# PyTorch's names for float64, when it complains that dtypes do not mix.
-_DTYPE_COMPLAINTS = ("double", "float64")
+# PyTorch's ways of saying that float32 and float64 do not mix.
+_DTYPE_COMPLAINTS = ("double", "float64", "dtype")
 
 
 def value_and_grad(
@@ -46,6 +46,8 @@ class _ValueAndGrad:
     device: torch.device | str | None
 
     def __call__(self, x: Any, *args: Any) -> tuple[Any, Any]:
+        if type(x) in (list, tuple) and all(type(item) in (int, float) for item in x):
+            x = np.array(x)  # A vector, as in `minimize`.
         try:
             return self._evaluate(x, args, self.dtype)
         except (RuntimeError, TypeError, ValueError) as error:

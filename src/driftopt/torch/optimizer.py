@@ -86,7 +86,7 @@ class SGLD(Optimizer):
             if not group["seed_settled"]:  # Not sooner: DDP may have had replicas still to make.
                 group.update(seed=agree_on_seed(group["seed"], params[0]), seed_settled=True)
             key = group["seed"], index, group["step"]
-            self._plan(index, params).step(params, lr, math.sqrt(2 * lr / beta), key)
+            self._plan(index, params).step(lr, math.sqrt(2 * lr / beta), key)
             group["step"] += 1
 
     def _plan(self, index: int, params: list[Tensor]) -> Plan:

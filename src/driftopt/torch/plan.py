@@ -16,7 +16,8 @@ class Plan:
 
     def __init__(self, params: list[Tensor], state: dict[Tensor, Any]) -> None:
         self._sharded = any(map(is_sharded, params))
-        self._ids, self._addresses = list(map(id, params)), self._locate(params)
+        self._params = params
+        self._weights = [local_part(param, param).detach() for param in params]
         kinds = defaultdict(list)
         for index, param in enumerate(params):
             kinds[param.device, param.dtype, *shard_of(param)].append(index)
@@ -26,21 +27,23 @@ class Plan:
         ]
 
     def fits(self, params: list[Tensor]) -> bool:
-        """False after a cast or a move. We hold the old memory, so no address can come back."""
-        return list(map(id, params)) == self._ids and self._locate(params) == self._addresses
+        """False for other parameters, and for ours once they are cast, moved or reshaped."""
+        if list(map(id, params)) != list(map(id, self._params)):
+            return False
+        parts = map(local_part, params, params, strict=True) if self._sharded else params
+        return all(
+            part.data_ptr() == weight.data_ptr() and part.is_set_to(weight)  # It needs one device.
+            for part, weight in zip(parts, self._weights, strict=True)
+        )
 
-    def step(self, params: list[Tensor], lr: float, spread: float, key: Key) -> None:
-        grads: list[Any] = [param.grad for param in params]
+    def step(self, lr: float, spread: float, key: Key) -> None:
+        grads: list[Any] = [param.grad for param in self._params]
         if self._sharded:
-            grads = list(map(local_part, grads, params, strict=True))
+            grads = list(map(local_part, grads, self._params, strict=True))
         with torch.inference_mode():  # Each tensor costs a quarter less than under `no_grad`.
             for indices, place, update in self._updates:
                 update.noise.seek((*key, indices[0], *place))
                 update.step([grads[index] for index in indices], lr, spread)
-
-    def _locate(self, params: list[Tensor]) -> list[int]:
-        parts = map(local_part, params, params, strict=True) if self._sharded else params
-        return list(map(Tensor.data_ptr, parts))
 
 
 def _update_for(params: list[Tensor], state: dict[Tensor, Any]) -> DirectUpdate | MasterUpdate:

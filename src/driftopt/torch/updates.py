@@ -39,7 +39,7 @@ class DirectUpdate:
         return all(tensor.dtype is self._dtype and tensor.is_contiguous() for tensor in tensors)
 
     def _step_fused(self, grads: list[Tensor], lr: float, spread: float) -> None:
-        """One pass of SGD's kernel, with noise for its momentum: w += lr*(momentum*noise - grad)."""
+        """One pass of SGD's kernel, with the noise as its momentum: w += lr*(m*noise - grad)."""
         for pieces, _, scratch, views in self._blocks:
             self.noise.fill(scratch)
             torch._fused_sgd_(
@@ -66,32 +66,39 @@ class MasterUpdate:
 
     def __init__(self, weights: list[Tensor], masters: list[Tensor]) -> None:
         device, self._dtype = weights[0].device, weights[0].dtype
-        self._blocks = Blocks(weights, torch.float32)
+        # Copying many tensors is much faster within a dtype, so they are converted in bulk.
+        self._narrow, self._wide = Blocks(weights, self._dtype), Blocks(weights, torch.float32)
         self._flat = torch.empty(sum(map(Tensor.numel, weights)), dtype=torch.float, device=device)
         self.masters = views_like(weights, self._flat)
         torch._foreach_copy_(self.masters, masters)
-        self._master_pieces = self._blocks.cut(self.masters)
         self.noise = noise_for(device, torch.float32)
 
     def step(self, grads: list[Tensor], lr: float, spread: float) -> None:
-        grads = self._blocks.cut([grad.to_dense() if grad.is_sparse else grad for grad in grads])
-        for pieces, span, scratch, views in self._blocks:
-            weights, master = self._blocks.pieces[pieces], self._flat[span]
-            torch._foreach_copy_(views, weights)
-            self._adopt_edits(master, scratch)
-            torch._foreach_copy_(views, grads[pieces])
-            master.add_(scratch, alpha=-lr)
+        grads_are_narrow = all(grad.dtype is self._dtype for grad in grads)
+        grads = self._narrow.cut([grad.to_dense() if grad.is_sparse else grad for grad in grads])
+        for narrow, wide in zip(self._narrow, self._wide, strict=True):
+            weights, master = self._narrow.pieces[narrow.pieces], self._flat[narrow.span]
+            torch._foreach_copy_(narrow.views, weights)
+            _adopt_edits(master, narrow.flat)
+            if grads_are_narrow:
+                torch._foreach_copy_(narrow.views, grads[narrow.pieces])
+                wide.flat.copy_(narrow.flat)
+            else:
+                torch._foreach_copy_(wide.views, grads[wide.pieces])
+            master.add_(wide.flat, alpha=-lr)
             if spread:
-                self.noise.fill(scratch)
-                master.add_(scratch, alpha=spread)
-            torch._foreach_copy_(weights, self._master_pieces[pieces])
+                self.noise.fill(wide.flat)
+                master.add_(wide.flat, alpha=spread)
+            narrow.flat.copy_(master)
+            torch._foreach_copy_(weights, narrow.views)
 
-    def _adopt_edits(self, master: Tensor, weight: Tensor) -> None:
-        """A weight that is no longer its rounded master was clamped, loaded or reset."""
-        rounded = master.to(self._dtype).float()
-        # On the CPU, `where` is slow. Elsewhere, asking first would wait for the device.
-        if not (master.is_cpu and np.array_equal(rounded.numpy(), weight.numpy())):
-            torch.where(rounded == weight, master, weight, out=master)
+
+def _adopt_edits(master: Tensor, weight: Tensor) -> None:
+    """A weight that is no longer its rounded master was clamped, loaded or reset."""
+    expected, found = master.to(weight.dtype).view(torch.int16), weight.view(torch.int16)
+    # On the CPU, `where` is slow. Elsewhere, asking first would wait for the device.
+    if not (master.is_cpu and np.array_equal(expected.numpy(), found.numpy())):
+        torch.where(expected == found, master, weight, out=master)
 
 
 def _as_stored(weight: Tensor) -> Tensor:
