@@ -4,26 +4,41 @@
 lazy from driftopt import optax as optax  # Not in __all__, where it would hide optax itself.
 lazy from driftopt import problems, theory
 lazy from driftopt import torch as torch  # Not in __all__, because PyTorch is optional.
+lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
 lazy from driftopt.analysis.estimate import Estimate
 lazy from driftopt.analysis.hitting.times import HittingTimes
+lazy from driftopt.analysis.poincare import PoincareConstant
+lazy from driftopt.analysis.potential import Potential
+lazy from driftopt.api.check_assumptions import check_assumptions
 lazy from driftopt.api.hitting_times import hitting_times
+lazy from driftopt.api.lyapunov_potential import lyapunov_potential
 lazy from driftopt.api.minimize import minimize
+lazy from driftopt.api.poincare_constant import poincare_constant
 lazy from driftopt.api.simulate import Simulation, simulate
 lazy from driftopt.search.gld import GLD
 lazy from driftopt.search.hopping.method import Hopping
+lazy from driftopt.search.minibatch.method import SGLD
 lazy from driftopt.search.result import Minimum, Result, Status
 
 __all__ = [
     "GLD",
+    "SGLD",
+    "Assumptions",
     "Estimate",
+    "Finding",
     "HittingTimes",
     "Hopping",
     "Minimum",
+    "PoincareConstant",
+    "Potential",
     "Result",
     "Simulation",
     "Status",
+    "check_assumptions",
     "hitting_times",
+    "lyapunov_potential",
     "minimize",
+    "poincare_constant",
     "problems",
     "simulate",
     "theory",
