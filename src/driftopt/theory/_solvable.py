@@ -99,7 +99,7 @@ class Quadratic:
         """`E tau`, from a start at the distance `norm` from the origin."""
         edge, half = self.beta * self.eps, self.dimension / 2
         climb = np.maximum(self.beta * at_least("norm", norm)[..., None] ** 2 / 2 - edge, 0)
-        # U's integral over u, differentiated at rate 0. In log(u) the trapezoid rule converges fast.
+        # U's integral over u, differentiated at rate 0. The trapezoid rule is quick in log(u).
         spacing, top = 0.2 / math.sqrt(half + 1), 4 * (half + 50) / edge
         u = np.exp(np.arange(-40 - math.log1p(edge + climb.max()), math.log(top), spacing))
         weights = np.exp((half - 1) * np.log1p(u) - edge * u)
