@@ -16,8 +16,7 @@ class Plan:
 
     def __init__(self, params: list[Tensor], state: dict[Tensor, Any]) -> None:
         self._sharded = any(map(is_sharded, params))
-        self._params = params
-        self._weights = [local_part(param, param).detach() for param in params]
+        self._params, self._signature = params, self._sign(params)
         kinds = defaultdict(list)
         for index, param in enumerate(params):
             kinds[param.device, param.dtype, *shard_of(param)].append(index)
@@ -28,13 +27,7 @@ class Plan:
 
     def fits(self, params: list[Tensor]) -> bool:
         """False for other parameters, and for ours once they are cast, moved or reshaped."""
-        if list(map(id, params)) != list(map(id, self._params)):
-            return False
-        parts = map(local_part, params, params, strict=True) if self._sharded else params
-        return all(
-            part.data_ptr() == weight.data_ptr() and part.is_set_to(weight)  # It needs one device.
-            for part, weight in zip(parts, self._weights, strict=True)
-        )
+        return self._sign(params) == self._signature
 
     def step(self, lr: float, spread: float, key: Key) -> None:
         grads: list[Any] = [param.grad for param in self._params]
@@ -44,6 +37,12 @@ class Plan:
             for indices, place, update in self._updates:
                 update.noise.seek((*key, indices[0], *place))
                 update.step([grads[index] for index in indices], lr, spread)
+
+    def _sign(self, params: list[Tensor]) -> list[list[Any]]:
+        """The updates keep the old memory alive, so an address cannot come back."""
+        parts = [local_part(param, param) for param in params] if self._sharded else params
+        traits = Tensor.data_ptr, Tensor.numel, Tensor.stride
+        return [list(map(id, params)), *(list(map(trait, parts)) for trait in traits)]
 
 
 def _update_for(params: list[Tensor], state: dict[Tensor, Any]) -> DirectUpdate | MasterUpdate:
