@@ -82,7 +82,7 @@ def compare(name, dtype, repeats):
     experiment = EXPERIMENTS[name]
     experiment = experiment._replace(x0=experiment.x0.astype(dtype))
     ours, cold = timed(driftopt_run, experiment)
-    runs = lambda: driftopt_run(experiment), *blackjax_runs(experiment)  # noqa: E731
+    runs = lambda: driftopt_run(experiment), *blackjax_runs(experiment)
     seconds = np.full(len(runs), math.inf)
     for _ in range(repeats):
         for i, run in enumerate(runs):

@@ -18,6 +18,10 @@ class Estimate:
     high: float
     kind: Kind = "estimated"
 
+    def scaled(self, factor: float) -> Estimate:
+        """The same in other units. `factor` is positive."""
+        return Estimate(self.value * factor, self.low * factor, self.high * factor, self.kind)
+
     def __contains__(self, number: float) -> bool:
         return self.low <= number <= self.high
 

@@ -40,7 +40,8 @@ def hitting_times(
 ) -> HittingTimes:
     """Run the dynamics of `simulate`, until each chain first has a value of `target` or less.
 
-    >>> bowl = lambda w: w**2 / 2
+    >>> import jax.numpy as jnp
+    >>> bowl = lambda w: jnp.sum(w**2) / 2
     >>> hits = hitting_times(
     ...     bowl, 2.0, target=0.1, step_size=0.1, beta=174, chains=10_000, max_steps=100, rng=0
     ... )

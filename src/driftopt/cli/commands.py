@@ -15,11 +15,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-
 
 def _option(text: str, metavar: str, **settings: Any) -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False, **settings)
+
+
+ProblemName = Annotated[
+    str,
+    typer.Argument(
+        metavar="PROBLEM", help="A built-in, as lennard-jones:26, or your own, as model.py:loss."
+    ),
+]
+Start = Annotated[str | None, _option("The starting point.", "2,-3")]
+Bounds = Annotated[
+    str | None, _option("A range for each coordinate. A side left out is open.", "0:1,-5:")
+]
+Scale = Annotated[str | None, _option("How far from x0 to look.", "1,100")]
+Dimension = Annotated[int | None, _option("How many coordinates, if no list shows it.", "N", min=1)]
+Seed = Annotated[int | None, _option("Makes the run repeatable.", "N", min=0)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,21 +57,11 @@ def _options(
     "3 your code raised an exception; 130 interrupted."
 )
 def minimize(
-    problem: Annotated[
-        str,
-        typer.Argument(
-            metavar="PROBLEM",
-            help="A built-in, as lennard-jones:26, or your own, as model.py:loss.",
-        ),
-    ],
-    x0: Annotated[str | None, _option("The starting point.", "2,-3")] = None,
-    bounds: Annotated[
-        str | None, _option("A range for each coordinate. A side left out is open.", "0:1,-5:")
-    ] = None,
-    scale: Annotated[str | None, _option("How far from x0 to look.", "1,100")] = None,
-    dimension: Annotated[
-        int | None, _option("How many coordinates, if no list shows it.", "N", min=1)
-    ] = None,
+    problem: ProblemName,
+    x0: Start = None,
+    bounds: Bounds = None,
+    scale: Scale = None,
+    dimension: Dimension = None,
     target: Annotated[float | None, _option("Stop at the first value this low.", "VALUE")] = None,
     max_evals: Annotated[float | None, _option("A hard limit on evaluations.", "N")] = None,
     max_time: Annotated[float | None, _option("A limit on time.", "SECONDS")] = None,
@@ -75,7 +79,7 @@ def minimize(
         bool | None, typer.Option("--polish", help="For gld: end with a descent.")
     ] = None,
     chains: Annotated[int | None, _option("How many chains run side by side.", "N")] = None,
-    seed: Annotated[int | None, _option("Makes the run repeatable.", "N", min=0)] = None,
+    seed: Seed = None,
     progress: Annotated[bool | None, typer.Option(help="By default, only in a terminal.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -84,7 +88,7 @@ def minimize(
         search = _method(
             method, keep=keep, step_size=step_size, beta=beta, max_drift=max_drift, polish=polish
         )
-        builtin = None if inputs.is_file_reference(problem) else _builtin(problem)
+        builtin = _builtin(problem)
         region = inputs.read_region(builtin, x0, bounds, scale, dimension)
         try:
             with output.stdout_diverted(as_json):
@@ -107,6 +111,44 @@ def minimize(
     raise typer.Exit(0 if result.success else 1)
 
 
+@app.command(
+    epilog="One entry in --x0, --bounds or --scale stands for all coordinates.\n\n"
+    "Exit codes: 0 success; 1 the steps could only be bounded; 2 a wrong call; "
+    "3 your code raised an exception; 130 interrupted."
+)
+def diagnose(
+    problem: ProblemName,
+    x0: Start = None,
+    bounds: Bounds = None,
+    scale: Scale = None,
+    dimension: Dimension = None,
+    target: Annotated[
+        float | None, _option("The value to reach. By default, just above the minimum.", "VALUE")
+    ] = None,
+    beta: Annotated[float | None, _option("Forecast for this beta too.", "VALUE")] = None,
+    step_size: Annotated[float | None, _option("Keep to this step size.", "VALUE")] = None,
+    budget: Annotated[float | None, _option("About the most Langevin steps to take.", "N")] = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say how long Langevin dynamics needs on PROBLEM, at which settings, and why."""
+    with failures.reported():
+        builtin = _builtin(problem)
+        region = inputs.read_region(builtin, x0, bounds, scale, dimension)
+        with output.stdout_diverted(as_json):
+            found = driftopt.diagnose(
+                builtin.fun if builtin else inputs.load_function(problem),
+                **region,
+                target=target,
+                beta=beta,
+                step_size=step_size,
+                budget=budget,  # type: ignore[arg-type]  # People write 1e8.
+                rng=seed,
+            )
+    output.show_diagnosis(found, as_json=as_json)
+    raise typer.Exit(1 if found.steps.kind == "lower bound" else 0)
+
+
 @app.command()
 def problems(as_json: AsJson = False) -> None:
     """List the built-in problems and their known optima."""
@@ -121,7 +163,9 @@ def _method(name: str, **settings: Any) -> Any:
     return (driftopt.GLD if name == "gld" else driftopt.Hopping)(**given)
 
 
-def _builtin(name: str) -> driftopt.problems.Problem:
+def _builtin(name: str) -> driftopt.problems.Problem | None:
+    if inputs.is_file_reference(name):
+        return None
     family, _, size = name.partition(":")
     if family not in driftopt.problems.FAMILIES and size.isidentifier():
         raise ValueError(f"{name!r} is not a built-in. For your own, write {family}.py:{size}.")

@@ -14,7 +14,7 @@ from typing import Any
 lazy from rich.console import Console
 lazy from rich.table import Table
 
-lazy from driftopt import Result
+lazy from driftopt import Diagnosis, Result
 lazy from driftopt.problems import Problem
 
 _FIELDS = "success message nfev njev nit path gradient precision noise nonfinite seconds"
@@ -69,11 +69,25 @@ def show_result(result: Result, problem: Problem | None, *, as_json: bool) -> No
     print(json.dumps(_strict(document | ({"optimum": problem.optimum} if problem else {}))))
 
 
+def show_diagnosis(found: Diagnosis, *, as_json: bool) -> None:
+    if not as_json:
+        print(found)
+        return
+    document = _strict(found) | {"log10_slack": found.log10_slack}
+    for forecast in document["advice"], document["fastest"]:
+        del forecast["hits"]
+    print(json.dumps(document))
+
+
 def _strict(node: Any) -> Any:
-    """`node` with None in place of NaN and infinity, which JSON does not have."""
+    """`node` in JSON's types, with None in place of NaN and infinity, which it does not have."""
+    if dataclasses.is_dataclass(node):
+        return _strict(vars(node))
+    if hasattr(node, "tolist"):
+        return _strict(node.tolist())
     if isinstance(node, dict):
         return {key: _strict(value) for key, value in node.items()}
-    if isinstance(node, list):
+    if isinstance(node, list | tuple):
         return [_strict(item) for item in node]
     return None if isinstance(node, float) and not math.isfinite(node) else node
 

@@ -1,0 +1,1 @@
+"""What `diagnose` measures, and apart from that, how it words the numbers."""

@@ -1,0 +1,55 @@
+"""What `diagnose` returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftopt.analysis.assumptions.findings import Assumptions
+from driftopt.analysis.diagnosis.forecast import Forecast
+from driftopt.analysis.diagnosis.guarantee import Guarantee
+from driftopt.analysis.estimate import Estimate
+from driftopt.analysis.poincare import PoincareConstant
+from driftopt.search.gld import GLD
+lazy from driftopt.analysis.diagnosis.wording import describe
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """How long Langevin dynamics needs to reach a target, and why. Print it for the words."""
+
+    advice: Forecast  #: For the `beta` that was asked for, or else the fastest.
+    fastest: Forecast  #: For the fastest beta.
+    target: float
+    minimum: Estimate  #: The lowest value that `minimize` found, so an upper bound.
+    x: Any = field(repr=False)  #: Where it found it.
+    dimension: int
+    random_starts: bool  #: Whether chains begin anywhere in the region, for want of an `x0`.
+    barrier: Estimate  #: The greatest climb on the way to the target.
+    poincare: PoincareConstant | None  #: At the advised beta.
+    assumptions: Assumptions | None
+    guarantee: Guarantee | None  #: None if Theorem 15 does not apply.
+    omissions: dict[str, str]  #: For each of those three that could not be computed, the reason.
+    search_evaluations: int  #: What `minimize` took to find the minimum and to trust it.
+    trial_steps: int  #: The Langevin steps of all chains, to tune and to measure.
+
+    @property
+    def method(self) -> GLD | None:
+        """The advice, for `minimize`. None, which is its default method, if no chain hit."""
+        if self.advice.hits and self.advice.hits.censored.all():
+            return None
+        return GLD(self.advice.step_size, self.advice.beta)
+
+    @property
+    def steps(self) -> Estimate:
+        """The steps in which one chain of `method` reaches the target with a chance of 95%."""
+        return self.advice.steps
+
+    @property
+    def log10_slack(self) -> float | None:
+        """At least so many powers of ten lie between Theorem 15 and the fastest measured run."""
+        if self.guarantee is None or self.fastest.steps.high == math.inf:
+            return None
+        return self.guarantee.log10_steps - math.log10(max(self.fastest.steps.high, 1))
+
+    def __str__(self) -> str:
+        return describe(self)
