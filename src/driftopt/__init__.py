@@ -5,11 +5,15 @@ lazy from driftopt import optax as optax  # Not in __all__, where it would hide 
 lazy from driftopt import problems, theory
 lazy from driftopt import torch as torch  # Not in __all__, because PyTorch is optional.
 lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
+lazy from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 lazy from driftopt.analysis.estimate import Estimate
 lazy from driftopt.analysis.hitting.times import HittingTimes
+lazy from driftopt.analysis.lemmas import Inequalities, Inequality
 lazy from driftopt.analysis.poincare import PoincareConstant
 lazy from driftopt.analysis.potential import Potential
 lazy from driftopt.api.check_assumptions import check_assumptions
+lazy from driftopt.api.check_lemmas import check_moments, check_one_step
+lazy from driftopt.api.diagnose import diagnose
 lazy from driftopt.api.hitting_times import hitting_times
 lazy from driftopt.api.lyapunov_potential import lyapunov_potential
 lazy from driftopt.api.minimize import minimize
@@ -24,10 +28,13 @@ __all__ = [
     "GLD",
     "SGLD",
     "Assumptions",
+    "Diagnosis",
     "Estimate",
     "Finding",
     "HittingTimes",
     "Hopping",
+    "Inequalities",
+    "Inequality",
     "Minimum",
     "PoincareConstant",
     "Potential",
@@ -35,6 +42,9 @@ __all__ = [
     "Simulation",
     "Status",
     "check_assumptions",
+    "check_moments",
+    "check_one_step",
+    "diagnose",
     "hitting_times",
     "lyapunov_potential",
     "minimize",

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from driftopt import checks
+from driftopt.objective.data import Data, read_data
 from driftopt.objective.domain import read_domain, refuse_bounds_as_x0
 from driftopt.objective.function import read_function
 from driftopt.objective.ledger import UNLIMITED, Halt, Ledger
@@ -18,16 +19,19 @@ from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import NoiseFound
 from driftopt.objective.space import Space
-from driftopt.objective.survey import survey
+from driftopt.objective.survey import survey, survey_data
 from driftopt.search import conclusion, verdict
 from driftopt.search.gld import GLD
 from driftopt.search.hopping.method import Hopping
+from driftopt.search.minibatch.method import SGLD
 from driftopt.search.progress import show_progress
 from driftopt.search.result import Result, Status
 from driftopt.search.run import Run
 
 # The default budget is this times the square root of the dimension.
 _BUDGET = 50_000
+# That of SGLD is this many passes over the data, or this many batches if that is more.
+_PASSES, _LEAST_BATCHES = 200, 100_000
 
 
 def minimize(
@@ -41,7 +45,9 @@ def minimize(
     jac: Callable[..., Any] | bool | str | None = None,
     vectorized: bool = False,
     jit: bool | None = None,
-    method: Hopping | GLD | None = None,
+    data: Any = None,
+    batch_size: int | None = None,
+    method: Hopping | GLD | SGLD | None = None,
     target: float | None = None,
     tol: float | None = None,
     max_evals: int | None = None,
@@ -72,13 +78,17 @@ def minimize(
         jac: A function that gives the gradient, or True if `fun` returns `(value, gradient)`.
         vectorized: Whether `fun` takes many points at once, along the last axis as in SciPy.
         jit: True to insist on compiling, False to call plain Python.
-        method: `Hopping()`, the default, or `GLD()`.
+        data: Makes `fun(x, batch, *args)` a mean loss, to be minimized over all the rows. It is a
+            pytree of arrays with a shared first axis, or an iterable of batches.
+        batch_size: How many rows of the arrays make a batch. The default is 32.
+        method: `Hopping()`, `GLD()` or `SGLD()`. The default is the first, or with data the last.
         target: Stop at the first value this low. Without it, the search stops when independent
             runs agree.
         tol: Values that differ by no more than this count as one minimum. By default only
             those count as one that the objective's precision cannot tell apart.
         max_evals: A hard limit on evaluations. The default is 50,000 times the square root of
-            the dimension, or none if `max_time` is given.
+            the dimension, or none if `max_time` is given. For `SGLD` it is 200 passes over the
+            data, and at least 100,000.
         max_time: A limit in seconds.
         chains: How many independent chains run side by side. The default is 1.
         rng: A seed, a `numpy.random.Generator` or a JAX key.
@@ -92,13 +102,25 @@ def minimize(
         result so far as its attribute `result`.
     """
     caller_x64 = bool(jax.enable_x64.value)
-    method = _read_method(method)
+    rows = read_data(data, batch_size)
+    method = _read_method(method, rows)
     if bounds is None:
         refuse_bounds_as_x0(x0)
     domain = read_domain(x0, bounds, starts, scale)
+    if rows:
+        if vectorized:
+            raise ValueError("vectorized=True does not go with data; write fun for one point.")
+        domain = domain.rounded()
+        rows.measure()
     space = Space(domain, logarithms=method.logarithms)
     function = read_function(fun, domain.layout, args, jac, vectorized=bool(vectorized))
-    objective = Objective(Plain(function, _open_ledger(space, max_evals, max_time, target)), space)
+    ledger = _open_ledger(_default_budget(method, space, rows), max_evals, max_time, target)
+    if rows and ledger.max_evals <= 2 * rows.batches:
+        raise ValueError(
+            f"max_evals is {max_evals!r}, but each batch is an evaluation, and judging one point "
+            f"on the data takes {rows.batches:,}. Give more than {2 * rows.batches:,}."
+        )
+    objective = Objective(Plain(function, ledger), space)
     run = Run(
         method,
         objective,
@@ -108,10 +130,13 @@ def minimize(
         on_iteration=None if callback is None else _observer(callback, caller_x64),
     )
     start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
+    if rows:
+        survey_data(objective, rows, start, jit=jit)
     try:
         with jax.enable_x64(True), show_progress(run.ledger, progress):
-            with contextlib.suppress(Halt):
-                survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
+            if not rows:
+                with contextlib.suppress(Halt):
+                    survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
             try:
                 status = _search(run)
             except NoiseFound:
@@ -136,20 +161,27 @@ def _search(run: Run) -> Status:
     return verdict.verify(run)
 
 
-def _read_method(method: Any) -> Hopping | GLD:
+def _read_method(method: Any, rows: Data | None) -> Hopping | GLD | SGLD:
     if method is None:
-        return Hopping()
-    if not isinstance(method, Hopping | GLD):
-        raise TypeError(f"method is {method!r}; give driftopt.Hopping(), driftopt.GLD(), or None.")
+        return SGLD() if rows else Hopping()
+    if not isinstance(method, Hopping | GLD | SGLD):
+        raise TypeError(f"method is {method!r}; give driftopt.Hopping(), GLD(), SGLD(), or None.")
+    if isinstance(method, SGLD) and not rows:
+        raise ValueError("SGLD draws batches from data=. For exact gradients, use driftopt.GLD.")
     return method
 
 
-def _open_ledger(space: Space, max_evals: Any, max_time: Any, target: Any) -> Ledger:
+def _default_budget(method: Hopping | GLD | SGLD, space: Space, rows: Data | None) -> int:
+    batches = rows.batches if rows else 1
+    if isinstance(method, SGLD):
+        return max(_PASSES * batches, _LEAST_BATCHES)
+    return batches * round(_BUDGET * max(space.dimension, 1) ** 0.5)
+
+
+def _open_ledger(default_budget: int, max_evals: Any, max_time: Any, target: Any) -> Ledger:
     seconds = math.inf if max_time is None else checks.positive("max_time", max_time, infinite=True)
     if max_evals is None:
-        max_evals = (
-            math.inf if seconds < math.inf else round(_BUDGET * max(space.dimension, 1) ** 0.5)
-        )
+        max_evals = math.inf if seconds < math.inf else default_budget
     return Ledger(
         UNLIMITED if max_evals == math.inf else checks.count("max_evals", max_evals),
         seconds,
@@ -164,7 +196,7 @@ def _observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
         value, flat = run.ledger.leader
         if flat is None:
             return
-        x = run.space.layout.unflatten(flat.copy())
+        x = conclusion.point_of(run, flat)
         try:
             with jax.enable_x64(caller_x64):
                 if wants_result:

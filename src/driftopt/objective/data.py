@@ -42,6 +42,9 @@ class Arrays:
     def __init__(self, data: Any, batch_size: Any) -> None:
         self._arrays = _as_arrays(data, "data")
         self.rows = rows_of(self._arrays)
+        self.holds_jax_arrays = any(
+            isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(data, is_leaf=_is_array)
+        )
         wanted = min(_DEFAULT_BATCH_SIZE, self.rows) if batch_size is None else batch_size
         self._size = checks.count("batch_size", wanted)
         if self._size > self.rows:
@@ -51,6 +54,9 @@ class Arrays:
             )
         self.batches = self.rows // self._size
         self.first = jax.tree.map(lambda leaf: _native(np.array(leaf[: self._size])), self._arrays)
+
+    def measure(self) -> None:
+        """Arrays know their size."""
 
     def draw(self, rng: np.random.Generator, chains: int, steps: int) -> Block:
         """For some steps, a batch for each chain: with replacement, unless it is all the rows."""
@@ -81,6 +87,8 @@ class Arrays:
 
 class Source:
     """An iterable of batches, such as a `DataLoader`. It is read again whenever it ends."""
+
+    holds_jax_arrays = False
 
     def __init__(self, source: Iterable[Any]) -> None:
         self._source = source

@@ -1,7 +1,7 @@
 """Reads `x0`, `bounds`, `starts` and `scale` as users write them, into flat checked arrays."""
 
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -21,6 +21,18 @@ class Domain:
     upper: np.ndarray
     starts: np.ndarray  # One row for each given point, x0 first. There may be none.
     scale: np.ndarray | None
+
+    def rounded(self) -> Domain:
+        """With bounds that `layout.dtype` holds exactly, so that rounding a point stays inside."""
+        dtype = self.layout.dtype
+        with np.errstate(over="ignore"):
+            lower, upper = self.lower.astype(dtype), self.upper.astype(dtype)
+        raised = np.where(lower < self.lower, np.nextafter(lower, np.inf), lower)
+        lowered = np.where(upper > self.upper, np.nextafter(upper, -np.inf), upper)
+        low, high = (
+            np.where(raised <= lowered, side, lower).astype(float) for side in (raised, lowered)
+        )
+        return replace(self, lower=low, upper=high, starts=self.starts.clip(low, high))
 
 
 def read_domain(x0: Any, bounds: Any = None, starts: Any = None, scale: Any = None) -> Domain:

@@ -28,6 +28,7 @@ class Layout:
         self._treedef: Any
         self._leaves, self._treedef = jax.tree.flatten(x0, is_leaf=_is_number_list)
         self._is_array = jax.tree_util.treedef_is_leaf(self._treedef)
+        self.holds_jax_arrays = any(isinstance(leaf, jax.Array) for leaf in self._leaves)
         self.slots: list[Slot] = []
         self.size = 0
         for leaf, (value, in_model) in enumerate(zip(self._leaves, _in_model(x0), strict=True)):

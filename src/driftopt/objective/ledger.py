@@ -25,10 +25,11 @@ class Ledger:
         self.target = target
         self.held_back = 0  # Evaluations kept for checking the answer.
         self.nfev = self.njev = self.nonfinite = 0
+        self.rows = 0  # Of data.
         self.x: np.ndarray | None = None
         self.value = math.inf
         self.history: list[tuple[int, float, float]] = []
-        # While values are noisy, the lowest is only a nominee, for someone else to judge.
+        # Noisy values and minibatches only give a nominee, for someone else to judge.
         self.noisy = False
         self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
         self._full_time = max_time
@@ -51,11 +52,18 @@ class Ledger:
 
     def hold_back(self, evaluations: int, seconds: float) -> None:
         """Keep this much of the budgets until `release`, but at most half of what is left."""
-        self.held_back = min(evaluations, (self.remaining + 1) // 2)
-        self.max_time -= min(seconds, max(self.max_time - self.seconds, 0) / 2)
+        self.reserve(
+            min(evaluations, (self.remaining + 1) // 2),
+            min(seconds, max(self.max_time - self.seconds, 0) / 2),
+        )
+
+    def reserve(self, evaluations: int, seconds: float) -> None:
+        """Keep this much until `release`, in place of what was kept. Half of the time at most."""
+        self.held_back = evaluations
+        self.max_time = self._full_time - min(seconds, self._full_time / 2)
 
     def release(self) -> None:
-        self.held_back, self.max_time = 0, self._full_time
+        self.reserve(0, 0.0)
 
     def grant(self, wanted: int) -> int:
         """How many of `wanted` evaluations may go ahead. Raises `Halt` if none."""
@@ -64,6 +72,12 @@ class Ledger:
         if remaining <= 0 or ((late or self.value <= self.target) and not self._overtime):
             raise Halt
         return wanted if wanted < remaining else remaining
+
+    def require(self, cost: int) -> None:
+        """Raise `Halt` unless all of `cost` evaluations may go ahead."""
+        if self.grant(cost) < cost:
+            self.held_back += self.remaining  # It is max_evals that ends the run.
+            raise Halt
 
     @contextmanager
     def overtime(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.ledger import Ledger
+from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain
 from driftopt.objective.space import Space
 
@@ -30,13 +31,19 @@ class Objective:
         return self.plain.ledger
 
     @property
+    def passes(self) -> Passes | None:
+        """The way to the data, if there is any."""
+        return self.plain if isinstance(self.plain, Passes) else None
+
+    @property
     def has_gradient(self) -> bool:
         return self.compiled is not None or bool(self.plain.function.jac)
 
     @property
     def gradient_cost(self) -> int:
         """The evaluations that a value and its gradient take."""
-        return 1 if self.has_gradient else self.space.dimension + 1
+        batches = self.passes.data.batches if self.passes else 1
+        return batches * (1 if self.has_gradient else self.space.dimension + 1)
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The value at each row of search coordinates, with infinity in place of NaN."""

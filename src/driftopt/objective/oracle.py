@@ -38,7 +38,10 @@ class Oracle:
         self.device = default_device()
         caller_x64, wide = bool(jax.enable_x64.value), self.dtype == np.float64
         function = replace(function, x64=wide or caller_x64, narrow=not wide)
-        self._plain = plain = Plain(function.on(data.first) if data else function, _Counter())
+        if data:  # A loss that only uses operators would otherwise pass for NumPy code.
+            uses_jax = not function.jac and (data.holds_jax_arrays or space.layout.holds_jax_arrays)
+            function = replace(function.on(data.first), needs_jax_arrays=uses_jax)
+        self._plain = plain = Plain(function, _Counter())
         try:
             self.first_value = first_call(plain, x, caller_x64=caller_x64)
         except ValueError:

@@ -105,7 +105,11 @@ class Space:
 
     def to_z(self, x: np.ndarray) -> np.ndarray:
         """The search coordinates of `x`."""
-        return self._free_to_z(x[..., self._free])
+        return self._free_to_z(self.free(x))
+
+    def free(self, x: np.ndarray) -> np.ndarray:
+        """Of numbers for the user's coordinates, those for the ones that are not fixed."""
+        return x[..., self._free]
 
     def spread(self, free: np.ndarray) -> np.ndarray:
         """One number for each of the user's coordinates, with 0 for the fixed ones."""

@@ -8,9 +8,12 @@ import numpy as np
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.compiler import compile_function, default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
+from driftopt.objective.data import Data, rows_of
 from driftopt.objective.function import Function
 from driftopt.objective.layout import Layout
 from driftopt.objective.objective import Objective
+from driftopt.objective.oracle import Oracle
+from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import may_be_a_count, measure_noise
 from driftopt.objective.tracing import Traced
@@ -40,6 +43,18 @@ def survey(
         measure_noise(objective, x, ledger.value, thorough=False)
     elif objective.space.dimension:
         _examine(objective, x, rng)
+
+
+def survey_data(objective: Objective, data: Data, x: np.ndarray, *, jit: bool | None) -> None:
+    """Evaluate `x` on one batch, and make `objective` the loss on the full data."""
+    ledger = objective.ledger
+    oracle = Oracle(objective.plain.function, objective.space, data, x, jit)
+    ledger.nfev, ledger.rows = oracle.calls, rows_of(data.first)
+    ledger.nominee = oracle.first_value, x
+    traced = oracle.traced(data.first)
+    epsilon = traced.value.epsilon if traced else float(np.finfo(oracle.dtype).eps)
+    objective.epsilon = objective.granularity = epsilon
+    objective.plain, objective.why_plain = Passes(oracle, ledger), oracle.why_plain
 
 
 def _adopt(objective: Objective, traced: Traced) -> None:

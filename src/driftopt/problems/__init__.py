@@ -8,12 +8,18 @@
 To search one, call `driftopt.minimize(cluster.fun, **cluster.region, target=cluster.target)`.
 """
 
+from driftopt.problems._applications import (
+    Application,
+    dictionary_learning,
+    matrix_completion,
+    matrix_square_root,
+    phase_retrieval,
+)
 from driftopt.problems._catalog import FAMILIES, get
 from driftopt.problems._classic import ackley, griewank, levy, rastrigin, schwefel, styblinski_tang
 from driftopt.problems._clusters import lennard_jones, thomson
 from driftopt.problems._fits import (
     fm_sound,
-    phase_retrieval,
     sensor_network,
     sinusoids,
     teacher_network,
@@ -30,16 +36,20 @@ from driftopt.problems._wells import (
 
 __all__ = [
     "FAMILIES",
+    "Application",
     "Problem",
     "absolute_value",
     "ackley",
     "curved_valley",
+    "dictionary_learning",
     "double_well",
     "fm_sound",
     "get",
     "griewank",
     "lennard_jones",
     "levy",
+    "matrix_completion",
+    "matrix_square_root",
     "phase_retrieval",
     "quadratic",
     "rastrigin",

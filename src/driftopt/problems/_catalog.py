@@ -4,7 +4,7 @@ import difflib
 import inspect
 from collections.abc import Callable, Mapping
 
-from driftopt.problems import _classic, _clusters, _fits, _wells
+from driftopt.problems import _applications, _classic, _clusters, _fits, _wells
 from driftopt.problems._problem import Problem
 
 #: Each family's factory under its command-line name. A factory's first argument, if it has any,
@@ -19,7 +19,10 @@ FAMILIES: Mapping[str, Callable[..., Problem]] = frozendict(
         "levy": _classic.levy,
         "styblinski-tang": _classic.styblinski_tang,
         "schwefel": _classic.schwefel,
-        "phase-retrieval": _fits.phase_retrieval,
+        "matrix-square-root": _applications.matrix_square_root,
+        "matrix-completion": _applications.matrix_completion,
+        "phase-retrieval": _applications.phase_retrieval,
+        "dictionary-learning": _applications.dictionary_learning,
         "fm-sound": _fits.fm_sound,
         "sinusoids": _fits.sinusoids,
         "teacher-network": _fits.teacher_network,

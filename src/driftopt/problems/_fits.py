@@ -5,31 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from driftopt.problems._problem import Problem, Vector, check_size, cube
-
-_PLANTED = "exact: a sum of squares that vanishes at the planted parameters"
-
-
-def phase_retrieval(dimension: int = 64, seed: int = 0) -> Problem:
-    """Recover a unit vector from the squares of 2.5 Gaussian measurements per coordinate."""
-    check_size("dimension", dimension)
-    rng = np.random.default_rng(seed)
-    probes = rng.standard_normal((5 * dimension // 2, dimension))
-    signal = rng.standard_normal(dimension)
-    signal /= np.linalg.norm(signal)
-    intensities = (probes @ signal) ** 2
-
-    def fun(w: jax.Array) -> jax.Array:
-        return jnp.mean((jnp.matmul(probes, w) ** 2 - intensities) ** 2)
-
-    return Problem(
-        name=f"phase-retrieval:{dimension}",
-        fun=fun,
-        **cube(1, dimension),
-        source=_PLANTED,
-        tolerance=1e-6,
-        minimizer=signal,
-    )
+from driftopt.problems._problem import PLANTED, Problem, Vector, check_size, cube
 
 
 def fm_sound() -> Problem:
@@ -50,7 +26,7 @@ def fm_sound() -> Problem:
         fun=fun,
         lower=np.full(6, -6.4),
         upper=np.full(6, 6.35),
-        source=_PLANTED,
+        source=PLANTED,
         tolerance=1e-4,
         minimizer=planted,
     )
@@ -77,7 +53,7 @@ def sinusoids(components: int = 6, seed: int = 0) -> Problem:
         fun=fun,
         lower=np.repeat([0, 0, -2 * np.pi], components),
         upper=np.repeat([3, 20, 2 * np.pi], components),
-        source=_PLANTED,
+        source=PLANTED,
         tolerance=1e-6,
         minimizer=np.concatenate([amplitudes, frequencies, phases]),
     )
@@ -99,7 +75,7 @@ def teacher_network(units: int = 8, seed: int = 0) -> Problem:
         name=f"teacher-network:{units}",
         fun=fun,
         **cube(4, teacher.size),
-        source=_PLANTED,
+        source=PLANTED,
         tolerance=1e-6,
         minimizer=teacher.ravel(),
     )
@@ -130,7 +106,7 @@ def sensor_network(sensors: int = 60, seed: int = 0) -> Problem:
         lower=np.full(positions.size, -0.5),
         upper=np.full(positions.size, 1.5),
         bounded=False,
-        source=_PLANTED,
+        source=PLANTED,
         tolerance=1e-7,
         minimizer=positions.ravel(),
     )

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 type Vector = NDArray[np.float64]
 
+PLANTED = "exact: a sum of squares that vanishes at the planted parameters"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:

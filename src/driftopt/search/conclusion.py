@@ -1,7 +1,9 @@
 """Writes up a run as a result."""
 
 import math
+from typing import Any
 
+import jax
 import numpy as np
 
 from driftopt.search.minima import Bottom
@@ -37,12 +39,18 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     if status == Status.UNBOUNDED and value == -math.inf:
         sentences = ["The objective gave -inf at x. Check it, or give bounds that leave x out."]
     sentences += run.remarks if status != Status.MISMATCH else []
+    if objective.passes and ledger.x is None and ledger.leader[1] is not None:
+        sentences.append("No point was judged on the full data, so fun is a mean of some batches.")
+    elif objective.passes and objective.passes.data.endless:
+        sentences.append(f"Points were judged on the first {objective.passes.data.rows:,} rows.")
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
     nfev, seconds, values = np.array(ledger.history).reshape(-1, 3).T
-    automatic = "autodiff" if objective.compiled else "finite differences"
+    passes = objective.passes
+    compiled = passes.oracle.is_compiled if passes else bool(objective.compiled)
+    automatic = "autodiff" if compiled else "finite differences"
     return Result(
-        x=run.space.layout.unflatten(x.copy()),
+        x=point_of(run, x),
         fun=value,
         success=status.is_success,
         status=status,
@@ -50,11 +58,14 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         nfev=ledger.nfev,
         njev=ledger.njev,
         nit=run.nit,
+        passes=passes and ledger.rows / passes.data.rows,
         minima=_minima(run, x, value) if math.isfinite(value) else [],
         history=History(nfev.astype(int), seconds, values),
         method=run.method,
-        path="compiled" if objective.compiled else "python",
-        gradient="jac" if objective.plain.function.jac else automatic,
+        path="compiled" if compiled else "python",
+        gradient="jac"
+        if (passes.oracle if passes else objective.plain).function.jac
+        else automatic,
         precision=_PRECISIONS.get(objective.epsilon, "low precision"),
         noise=objective.noise,
         nonfinite=ledger.nonfinite,
@@ -62,10 +73,16 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     )
 
 
+def point_of(run: Run, x: np.ndarray) -> Any:
+    """A flat point in the structure of `x0`, and with data in its dtypes too."""
+    with jax.enable_x64(True):
+        return run.space.layout.unflatten(x.copy(), narrow=run.objective.passes is not None)
+
+
 def _minima(run: Run, x: np.ndarray, value: float) -> list[Minimum]:
     """The archive in the user's terms, led by the answer itself."""
     space, entries = run.space, run.minima.entries
-    best = Bottom(space.to_z(x), value)
+    best = Bottom(space.to_z(x.astype(float)), value)
     if entries and entries[0].bottom.beats(best, run.minima.tol) and run.ledger.noisy:
         entries = [entry for entry in entries if entry.bottom.value >= value]
     same = bool(entries) and not best.beats(entries[0].bottom, run.minima.tol)
@@ -83,5 +100,5 @@ def _minima(run: Run, x: np.ndarray, value: float) -> list[Minimum]:
 def _minimum(
     run: Run, points: list[np.ndarray], fun: float, found: int, converged: bool
 ) -> Minimum:
-    positions = [run.space.layout.unflatten(point.copy()) for point in points]
+    positions = [point_of(run, point) for point in points]
     return Minimum(positions[0], fun, positions, found, converged)

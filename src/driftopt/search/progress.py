@@ -21,7 +21,8 @@ def show_progress(ledger: Ledger, wanted: bool | None) -> Iterator[None]:
 
     def line() -> Table:
         spent = max(ledger.nfev / ledger.max_evals, ledger.seconds / ledger.max_time)
-        best = "no value yet" if ledger.x is None else f"best {ledger.value:.10g}"
+        value, x = ledger.leader
+        best = "no value yet" if x is None else f"best {value:.10g}"
         row = Table.grid(padding=(0, 2))
         cost = f"{ledger.nfev:,} evaluations, {ledger.seconds:.1f} s"
         row.add_row(ProgressBar(1, spent, width=20), best, cost)

@@ -54,7 +54,8 @@ class Result(OptimizeResult):
         success: Whether the target was reached or, without one, the evidence rule was met.
         status: A `Status`, which `message` puts in words.
         nfev: Evaluations of the objective, all told. `njev` counts those with a gradient.
-        nit: Hops of `Hopping`, or steps of `GLD`.
+        nit: Hops of `Hopping`, or steps of `GLD` or `SGLD`.
+        passes: With `data`, how many times over its rows were used, judging included. Else None.
         minima: A `Minimum` for each of the lowest distinct values, best first.
         history: A `History`.
         method: The method, with whatever it chose for itself filled in.
@@ -76,6 +77,7 @@ class Result(OptimizeResult):
             "x": x if len(x) <= 200 else f"{x[:200]} ...",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
+            "passes": self.passes and f"{self.passes:,.1f} over the data",
             "method": repr(self.method),
             "path": f"{self.path}, {self.gradient}, {self.precision}",
             "noise": self.noise and f"calls vary by about {self.noise:.2g}, so fun is a mean",

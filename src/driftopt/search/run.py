@@ -1,8 +1,8 @@
 """The one loop that runs every method.
 
 A method's chain is a generator. It yields a `Leg` and gets back the `Lane` that the leg ended in,
-or it yields points, as the rows of an array, and gets back their values. It never sees a budget,
-a clock or the user's function.
+or it yields points, as the rows of an array, and gets back their values, or it yields a `Stint` of
+minibatch steps. It never sees the user's function, and never checks a budget.
 """
 
 from collections.abc import Callable, Generator
@@ -16,12 +16,13 @@ from driftopt.objective.objective import Objective
 from driftopt.objective.repeats import call_again
 from driftopt.search.engines.compiled import CompiledEngine
 from driftopt.search.engines.hosted import HostedEngine
+from driftopt.search.engines.minibatch import MinibatchEngine, Stint
 from driftopt.search.legs.leg import Leg
 from driftopt.search.legs.quench import RUNAWAY
 from driftopt.search.minima import Minima
 from driftopt.search.result import Status
 
-type Chain[T] = Generator[Leg | np.ndarray, Any, T]
+type Chain[T] = Generator[Leg | Stint | np.ndarray, Any, T]
 
 # No bounded function that anyone minimizes goes below this.
 _ABYSS = -1e150
@@ -66,16 +67,18 @@ class Run:
         self._next_look = _FIRST_LOOK
         self._engines: dict[tuple[int, bool], CompiledEngine | HostedEngine] = {}
 
-    def drive(self, chains: list[Chain[Any]], *, quenches: bool = True) -> list[Any]:
+    def drive(
+        self,
+        chains: list[Chain[Any]],
+        *,
+        quenches: bool = True,
+        stints: MinibatchEngine | None = None,
+    ) -> list[Any]:
         """Run chains side by side until all have returned, and give what they return."""
-        shape = len(chains), quenches
-        if shape not in self._engines:
-            kind = CompiledEngine if self.objective.compiled else HostedEngine
-            self._engines[shape] = kind(self.objective, len(chains), quenches=quenches)
-        engine = self._engines[shape]
+        engine = None  # It is compiled for the first leg.
         returned: list[Any] = [None] * len(chains)
         replies: dict[int, Any] = dict.fromkeys(range(len(chains)))
-        while replies or engine.lanes.legs:
+        while replies or (engine and engine.lanes.legs):
             for lane, reply in list(replies.items()):
                 del replies[lane]
                 try:
@@ -84,10 +87,14 @@ class Run:
                     returned[lane] = stop.value
                     continue
                 if isinstance(request, Leg):
+                    engine = engine or self._engine(len(chains), quenches)
                     engine.lanes.begin(lane, request)
+                elif isinstance(request, Stint):
+                    assert stints is not None
+                    replies[lane] = stints.perform(request)
                 else:
                     replies[lane] = self.objective.values(request)
-            if engine.lanes.legs:
+            if engine and engine.lanes.legs:
                 lowest = self.ledger.value
                 engine.advance()
                 if reports := engine.lanes.collect():
@@ -98,12 +105,18 @@ class Run:
             self._look_for_noise()
         return returned
 
+    def _engine(self, lanes: int, quenches: bool) -> CompiledEngine | HostedEngine:
+        if (lanes, quenches) not in self._engines:
+            kind = CompiledEngine if self.objective.compiled else HostedEngine
+            self._engines[lanes, quenches] = kind(self.objective, lanes, quenches=quenches)
+        return self._engines[lanes, quenches]
+
     def _look_for_noise(self) -> None:
         """Call a Python function again at its best point, whenever the cost has grown manyfold."""
         ledger = self.ledger
         if ledger.nfev >= self._next_look and ledger.x is not None:
             self._next_look = _LOOK_GROWTH * ledger.nfev
-            if self.objective.original is None and not ledger.noisy:
+            if not (self.objective.original or self.objective.passes or ledger.noisy):
                 call_again(self.objective, ledger.x, ledger.value)
 
     def begin_again(self) -> None:

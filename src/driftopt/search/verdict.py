@@ -1,5 +1,6 @@
 """Checks a run's answer against the user's function, and says how the run stands."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -26,6 +27,8 @@ def hold_back(run: Run) -> None:
         # Twice the time, because the pace so far is only a forecast.
         seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
         ledger.hold_back(referee.SAMPLES, seconds)
+    elif run.objective.passes and ledger.x is None:
+        ledger.reserve(run.objective.passes.data.batches, 0.0)
     elif run.objective.original is not None:
         ledger.hold_back(1, 0.0)
 
@@ -36,6 +39,8 @@ def verify(run: Run) -> Status:
     status = _reason(run) if run.status is None else run.status
     ledger.release()
     out_of_budget = status in (Status.MAX_EVALS, Status.MAX_TIME)
+    if run.objective.passes:
+        return _judge_nominee(run, status)
     if ledger.noisy and status != Status.TARGET:
         in_full = referee.settle(run.objective) == referee.SAMPLES
         if out_of_budget and in_full and _meets_target(run):
@@ -51,6 +56,18 @@ def verify(run: Run) -> Status:
         except Halt:
             return _reason(run)
     return status
+
+
+def _judge_nominee(run: Run, status: Status) -> Status:
+    """Give the last point that minibatches favoured its pass over the data."""
+    ledger, (_, x) = run.ledger, run.ledger.nominee
+    if x is not None and not status.is_success:
+        with contextlib.suppress(Halt), ledger.overtime():
+            run.objective.plain.values(x[None])
+    ledger.nominee = math.inf, None
+    if ledger.x is None:
+        return Status.NO_FINITE_VALUE
+    return Status.TARGET if _meets_target(run) else status
 
 
 def _meets_target(run: Run) -> bool:

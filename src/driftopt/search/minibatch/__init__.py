@@ -1,0 +1,1 @@
+"""`SGLD`: Langevin steps on minibatches, with points judged on the full data."""
