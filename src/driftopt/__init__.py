@@ -6,12 +6,14 @@ lazy from driftopt import problems, theory
 lazy from driftopt import torch as torch  # Not in __all__, because PyTorch is optional.
 lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
 lazy from driftopt.analysis.diagnosis.diagnosis import Diagnosis
+lazy from driftopt.analysis.drift import Drift
 lazy from driftopt.analysis.estimate import Estimate
 lazy from driftopt.analysis.hitting.times import HittingTimes
 lazy from driftopt.analysis.lemmas import Inequalities, Inequality
 lazy from driftopt.analysis.poincare import PoincareConstant
 lazy from driftopt.analysis.potential import Potential
 lazy from driftopt.api.check_assumptions import check_assumptions
+lazy from driftopt.api.check_drift import check_drift
 lazy from driftopt.api.check_lemmas import check_moments, check_one_step
 lazy from driftopt.api.diagnose import diagnose
 lazy from driftopt.api.hitting_times import hitting_times
@@ -29,6 +31,7 @@ __all__ = [
     "SGLD",
     "Assumptions",
     "Diagnosis",
+    "Drift",
     "Estimate",
     "Finding",
     "HittingTimes",
@@ -42,6 +45,7 @@ __all__ = [
     "Simulation",
     "Status",
     "check_assumptions",
+    "check_drift",
     "check_moments",
     "check_one_step",
     "diagnose",
