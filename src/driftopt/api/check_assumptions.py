@@ -10,6 +10,7 @@ from driftopt import checks
 from driftopt.analysis.assumptions.findings import Assumptions, Finding
 from driftopt.analysis.assumptions.survey import Sample, survey
 from driftopt.analysis.landscape import Landscape
+from driftopt.analysis.potential import Potential
 from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.objective.data import read_data
 from driftopt.objective.domain import Domain, read_domain, refuse_bounds_as_x0
@@ -62,12 +63,13 @@ def check_assumptions(
         batches = (oracle, sample) if sample else None
     args = (sample.rows, *function.args) if sample else function.args
     landscape = Landscape(fun, domain, args=args, jac=jac, jit=jit)
-    potential = None if phi is None else _read_potential(phi, domain)
+    potential = None if phi is None else read_potential(phi, domain)
     with np.errstate(all="ignore"):  # The search goes looking for overflow.
         found = survey(
             landscape,
             has_gradient=bool(function.jac),
             phi=potential,
+            phi_is_solved=isinstance(phi, Potential),
             batches=batches,
             noise=noise,
             rng=rng,
@@ -96,8 +98,11 @@ def _unbounded(domain: Domain) -> Domain:
     return Domain(domain.layout, -everywhere, everywhere, centre[None], space.width / 2)
 
 
-def _read_potential(phi: Any, domain: Domain) -> Landscape:
-    advice = "phi must be a function that JAX can differentiate; write it with jax.numpy."
+def read_potential(phi: Any, domain: Domain) -> Landscape:
+    advice = (
+        "phi must be a function that JAX can differentiate; write it with jax.numpy, or have "
+        "lyapunov_potential solve it on a grid."
+    )
     try:
         potential = Landscape(checks.function("phi", phi), domain, jit=True)
     except TypeError as error:

@@ -45,7 +45,7 @@ class Theta:
     def C(self) -> float:
         """The most that the third derivative of `theta(Phi)` can be."""
         A, p = self.A, self.p
-        return p**2 + 4 * p + 1 if self.any_degree else A**2 * p * (p + 1) + 3 * A * p + 1
+        return p**2 + 4 * p + 1 if self.any_degree else A * p * A * (p + 1) + 3 * A * p + 1
 
     def first_order_bound(self, phi: Any, *, slope: Any, distance: Any) -> Any:
         """The most that `theta(Phi(w + u))` can be.

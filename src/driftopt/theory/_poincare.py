@@ -16,12 +16,12 @@ from driftopt.theory._ranges import exp, within
 class KramersEstimate:
     """A Poincaré constant that is right only as beta grows, and so certifies no budget."""
 
-    kind: ClassVar[str] = "asymptotic estimate"
-    log10_value: float
+    kind: ClassVar[str] = "large-beta estimate"
+    log_value: float  #: The natural logarithm, which is finite where `value` overflows.
 
     @property
     def value(self) -> float:
-        return exp(self.log10_value * math.log(10))
+        return exp(self.log_value)
 
 
 def poincare_quadratic(hessian: Any, *, beta: float) -> float:
@@ -87,7 +87,7 @@ def poincare_two_wells(
         "|saddle_curvature|", abs(checks.real("saddle_curvature", saddle_curvature))
     )
     prefactor = (1 if equal else 2) * math.pi / (beta * math.sqrt(curvatures))
-    return KramersEstimate(math.log10(prefactor) + beta * barrier / math.log(10))
+    return KramersEstimate(math.log(prefactor) + beta * barrier)
 
 
 def read_poincare(given: Any) -> tuple[float, str | None]:
@@ -95,11 +95,10 @@ def read_poincare(given: Any) -> tuple[float, str | None]:
 
     A bare number is taken as an upper bound. A solved constant has its error added.
     """
-    if isinstance(given, KramersEstimate):
-        return given.log10_value * math.log(10), "the Poincaré constant is an asymptotic estimate"
     if not hasattr(given, "kind"):
         return math.log(checks.positive("poincare", given)), None
-    value = checks.positive("poincare.value", given.value)
-    if given.kind == "solved":
-        return math.log(value + within("poincare.error", given.error, 0)), None
-    return math.log(value), f"the Poincaré constant is only a {given.kind}"
+    doubt = None if given.kind == "solved" else f"the Poincaré constant is only a {given.kind}"
+    if hasattr(given, "log_value"):  # Its value may have overflowed.
+        return given.log_value + (0 if doubt else math.log1p(given.relative_error)), doubt
+    error = 0 if doubt else within("poincare.error", given.error, 0)
+    return math.log(checks.positive("poincare.value", given.value) + error), doubt

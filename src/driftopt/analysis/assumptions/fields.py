@@ -94,7 +94,8 @@ def added_noise(
 
     def draw(x: jax.Array, span: jax.Array, number: jax.Array, operands: Any) -> jax.Array:
         index = jnp.arange(len(x), dtype=jnp.uint32)[None]
-        return noise(*operands, number.astype(jnp.uint32), index, x.astype(dtype)[None])[0]
+        constants, key = operands
+        return noise(constants, key, number.astype(jnp.uint32), index, x.astype(dtype)[None])[0]
 
     return _compiled(("noise", noise.key, dtype), draw, (noise.constants, key))
 

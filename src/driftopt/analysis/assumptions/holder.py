@@ -36,18 +36,18 @@ def check_exponent(
 ) -> Finding:
     """Whether any L serves at this s: both far away, and for points that are close together."""
     worst = shells.search(partial(_ratios, gradient, s), spans=True, draws=gradient.draws)
+    worst = worst._replace(probes=gradient.resolved(worst.probes))
 
     def finding(refuted: bool, reason: str, L: float, pair: Probes) -> Finding:
-        span = gradient.resolved(pair).spans
         estimates = {"L": max(L, np.finfo(float).tiny.item()), "s": s}
-        ends = pair.points + span, pair.points - span
+        ends = pair.points + pair.spans, pair.points - pair.spans
         return Finding(2, "refuted" if refuted else "supported", reason, estimates, *ends)
 
     if known_to_grow or worst.grows():
         L = float(worst.scores[-1])
         reason = f"At s = {s:g}, L is {L:.3g} at a distance of {shells.radii[-1]:.3g}, and rising."
         return finding(True, reason, L, worst.probes.take(-1))
-    if pole := find_pole(gradient, shells, gradient.resolved(worst.probes.take(0))):
+    if pole := find_pole(gradient, shells, worst.probes.take(0)):
         size, point = pole
         reason = f"The gradient has a pole, near which its norm reaches {size:.3g}."
         return Finding(2, "refuted", reason, {"s": s}, point)

@@ -13,7 +13,7 @@ from driftopt.analysis.assumptions.findings import Assumptions, Finding
 from driftopt.analysis.assumptions.holder import check_holder
 from driftopt.analysis.assumptions.noise import check_noise, check_noisy_gradients, check_tails
 from driftopt.analysis.assumptions.region import LEAST_REACH, lay_shells, while_finite
-from driftopt.analysis.assumptions.self_bounding import check_self_bounding
+from driftopt.analysis.assumptions.self_bounding import check_self_bounding, check_solved_potential
 from driftopt.analysis.assumptions.shells import Probes
 from driftopt.analysis.landscape import Landscape
 from driftopt.dynamics.gradient_noise import GradientNoise
@@ -55,6 +55,7 @@ def survey(
     *,
     has_gradient: bool,
     phi: Landscape | None,
+    phi_is_solved: bool,
     batches: tuple[Oracle, Sample] | None,
     noise: GradientNoise | None,
     rng: np.random.Generator,
@@ -66,9 +67,11 @@ def survey(
     exact = exact_gradient(landscape, scale, differenced=differenced)
     width = _width(landscape, differenced, rows_of(batches[1].rows) if batches else 1)
     region = lay_shells(exact, landscape.start, half, width, rng)
-    first = _unchecked(1, "Give phi to check it.")
-    if phi:
-        first = check_self_bounding(phi, replace(region, width=_WIDEST), scale)
+    first, widest = _unchecked(1, "Give phi to check it."), replace(region, width=_WIDEST)
+    if phi and phi_is_solved:
+        first = check_solved_potential(phi, widest)
+    elif phi:
+        first = check_self_bounding(phi, widest, scale)
 
     shells, broken = while_finite(region, lambda points: exact.at(points)[0])
     if shells.reach < LEAST_REACH:
