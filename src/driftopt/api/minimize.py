@@ -131,7 +131,9 @@ def minimize(
     )
     start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
     if rows:
-        survey_data(objective, rows, start, jit=jit)
+        oracle = survey_data(objective, rows, start, jit=jit)
+        if isinstance(method, SGLD) and max_evals is None and ledger.max_evals < UNLIMITED:
+            ledger.max_evals *= oracle.gradient_cost
     try:
         with jax.enable_x64(True), show_progress(run.ledger, progress):
             if not rows:

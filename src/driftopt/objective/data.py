@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from driftopt import checks
+from driftopt.objective.layout import detached
 
 _DEFAULT_BATCH_SIZE = 32
 # A block stays in the processor's cache between being gathered and being used.
@@ -219,7 +220,9 @@ def _as_arrays(tree: Any, name: str) -> Any:
 
 def _as_array(leaf: Any) -> np.ndarray:
     # The number under a mask is no value.
-    return leaf.astype(float).filled(np.nan) if np.ma.is_masked(leaf) else np.asarray(leaf)
+    return (
+        leaf.astype(float).filled(np.nan) if np.ma.is_masked(leaf) else np.asarray(detached(leaf))
+    )
 
 
 def _native(leaf: np.ndarray) -> np.ndarray:

@@ -113,9 +113,17 @@ class Layout:
         return [leaves[slot.leaf] for slot in self.slots]
 
 
+def detached(leaf: Any) -> Any:
+    """A PyTorch tensor in a form that NumPy takes. Anything else, as it is."""
+    if not hasattr(leaf, "detach"):
+        return leaf
+    leaf = leaf.detach().cpu()
+    return leaf.float() if leaf.is_floating_point() and leaf.itemsize < 4 else leaf
+
+
 def _floats(leaf: Any, name: str) -> np.ndarray:
     try:
-        return np.asarray(leaf, dtype=float)
+        return np.asarray(detached(leaf), dtype=float)
     except TypeError, ValueError:
         raise ValueError(f"{name} is {leaf!r}; give numbers, in rows of equal length.") from None
 
@@ -144,4 +152,4 @@ def _dtype_of(leaf: Any) -> np.dtype:
     if isinstance(leaf, jax.Array):
         # A PRNG key has a dtype that NumPy does not know.
         return leaf.dtype if isinstance(leaf.dtype, np.dtype) else np.dtype(object)
-    return np.asarray(leaf).dtype
+    return np.asarray(detached(leaf)).dtype

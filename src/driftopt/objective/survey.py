@@ -45,16 +45,16 @@ def survey(
         _examine(objective, x, rng)
 
 
-def survey_data(objective: Objective, data: Data, x: np.ndarray, *, jit: bool | None) -> None:
+def survey_data(objective: Objective, data: Data, x: np.ndarray, *, jit: bool | None) -> Oracle:
     """Evaluate `x` on one batch, and make `objective` the loss on the full data."""
-    ledger = objective.ledger
+    ledger, x = objective.ledger, x.astype(objective.space.layout.dtype).astype(float)
     oracle = Oracle(objective.plain.function, objective.space, data, x, jit)
     ledger.nfev, ledger.rows = oracle.calls, rows_of(data.first)
-    ledger.nominee = oracle.first_value, x
     traced = oracle.traced(data.first)
     epsilon = traced.value.epsilon if traced else float(np.finfo(oracle.dtype).eps)
     objective.epsilon = objective.granularity = epsilon
-    objective.plain, objective.why_plain = Passes(oracle, ledger), oracle.why_plain
+    objective.plain, objective.why_plain = Passes(oracle, ledger, x), oracle.why_plain
+    return oracle
 
 
 def _adopt(objective: Objective, traced: Traced) -> None:

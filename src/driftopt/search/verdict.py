@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from driftopt.objective.ledger import Halt
+from driftopt.objective.passes import Passes
 from driftopt.objective.repeats import call_again
 from driftopt.search import referee
 from driftopt.search.result import Status
@@ -27,8 +28,8 @@ def hold_back(run: Run) -> None:
         # Twice the time, because the pace so far is only a forecast.
         seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
         ledger.hold_back(referee.SAMPLES, seconds)
-    elif run.objective.passes and ledger.x is None:
-        ledger.reserve(run.objective.passes.data.batches, 0.0)
+    elif run.objective.passes:
+        ledger.reserve(2 * run.objective.passes.data.batches, 0.0)
     elif run.objective.original is not None:
         ledger.hold_back(1, 0.0)
 
@@ -40,7 +41,7 @@ def verify(run: Run) -> Status:
     ledger.release()
     out_of_budget = status in (Status.MAX_EVALS, Status.MAX_TIME)
     if run.objective.passes:
-        return _judge_nominee(run, status)
+        return _judge_nominees(run, run.objective.passes, status)
     if ledger.noisy and status != Status.TARGET:
         in_full = referee.settle(run.objective) == referee.SAMPLES
         if out_of_budget and in_full and _meets_target(run):
@@ -58,12 +59,15 @@ def verify(run: Run) -> Status:
     return status
 
 
-def _judge_nominee(run: Run, status: Status) -> Status:
-    """Give the last point that minibatches favoured its pass over the data."""
+def _judge_nominees(run: Run, passes: Passes, status: Status) -> Status:
+    """Judge the last point that minibatches favoured, and `x0` if that may be better."""
     ledger, (_, x) = run.ledger, run.ledger.nominee
-    if x is not None and not status.is_success:
+    if not status.is_success:
         with contextlib.suppress(Halt), ledger.overtime():
-            run.objective.plain.values(x[None])
+            if x is not None:
+                passes.values(x[None])
+            if passes.start is not None and ledger.value > passes.oracle.first_value:
+                passes.values(passes.start[None])
     ledger.nominee = math.inf, None
     if ledger.x is None:
         return Status.NO_FINITE_VALUE

@@ -1,5 +1,6 @@
 """SGLD that chooses for itself: stay hot while that pays, cool, and quench on the full data."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,9 @@ from driftopt.search.run import Chain, Run
 
 # A chain hovers around its floor, which so lies below a target, by this share of the way there.
 _MARGIN = 0.01
+# Runs take turns. At the first stride the gradients give all the heat, which descends fastest. At
+# the second most is added noise, which favours the deeper of two wells.
+_STRIDES = 3.0, 0.7
 # The fewest hot steps, and their growth after each cycle that settles nothing.
 _PATIENCE, _GROWTH = 500, 1.5
 # A chain has stalled when, while its age doubled, the gap stayed above this share of what it was.
@@ -28,26 +32,26 @@ _BACK_OFF, _COLDEST = 0.25, 1e-12
 # The fewest passes that a quench may take.
 _QUENCH_PASSES = 40
 # A quench scales no axis by more than this against the typical one.
-_MOST_STRETCH = 1e3
+_MOST_STRETCH = 1e6
 
 
 class Annealer:
     """Independent runs, one after another. Each goes through cycles until a quench converges."""
 
     def __init__(
-        self, run: Run, judge: Judge, evidence: Evidence, rng: np.random.Generator, index: int
+        self, run: Run, walker: Walker, judge: Judge, evidence: Evidence, rng: np.random.Generator
     ) -> None:
         assert run.objective.passes is not None
         self._run, self._judge, self._evidence, self._rng = run, judge, evidence, rng
         self._data = run.objective.passes.data
-        self._walker = Walker(run, judge, index)
+        self._walker = walker
         self._patience: float = _PATIENCE
         self._floor = -math.inf
         self._heat, self._ceiling = 1.0, math.inf
 
     def search(self, starts: Iterator[np.ndarray]) -> Chain[None]:
         run, ledger, evidence = self._run, self._run.ledger, self._evidence
-        while True:
+        for self._walker.stride in itertools.cycle(_STRIDES):
             z = next(starts, None)
             outcome = yield from self._settle(run.space.draw(self._rng) if z is None else z)
             if outcome is None:
@@ -57,7 +61,7 @@ class Annealer:
             if ledger.target == -math.inf and evidence.suffices(ledger.value, ledger.nfev):
                 run.remarks.append(str(evidence))
                 run.stop(Status.EVIDENCE)
-            if evidence.agreeing < evidence.runs or ledger.target > -math.inf:
+            if ledger.target > -math.inf or (evidence.best and evidence.best.beats(outcome)):
                 self._patience *= _GROWTH
 
     def _settle(self, z: np.ndarray) -> Chain[Bottom | None]:
@@ -69,8 +73,11 @@ class Annealer:
                 yield from self._judge.judge()
                 continue
             bottom = yield from self._quench(z, max(_QUENCH_PASSES, steps // self._data.batches))
-            if bottom.converged or bottom.value == math.inf:
-                return bottom if bottom.converged else None
+            best = self._evidence.best
+            if bottom.converged or (best and best.beats(bottom)):
+                return bottom
+            if bottom.value == math.inf:
+                break
             z = bottom.z
         return None
 
@@ -86,6 +93,7 @@ class Annealer:
         self._lower_floor(start)
         age, stalled, end = 0, math.inf, math.inf
         lowest, progress = math.inf, 0  # The gap at the last real gain, and the age then.
+        rounding = self._run.objective.epsilon if self._run.ledger.target == -math.inf else 0.0
         while age < end:
             share, z = self._heat * self._fading() * _cooling(age, stalled, end), walker.z
             steps = yield from walker.walk(self._floor, share)
@@ -101,6 +109,8 @@ class Annealer:
             self._lower_floor(start)
             if (gap := walker.loss + walker.error - self._floor) < _STALLED * lowest:
                 lowest, progress = gap, age
+            if gap < rounding * (start - self._floor):
+                break
             if stalled == math.inf and age >= max(patience, 2 * progress):
                 stalled, end = age, age + max(age / 2, _COOLING_PASSES * self._data.batches)
         return age
@@ -112,6 +122,8 @@ class Annealer:
             return
         if target > -math.inf:
             level, drop = min(target, loss), _MARGIN * abs(start - target)
+        elif len(minima := [entry.bottom.value for entry in self._run.minima.entries]) > 1:
+            level, drop = min(minima[0], loss), minima[len(minima) // 2] - minima[0]
         else:  # No convex loss falls by more than the first of these within the region.
             slopes = self._walker.slopes
             level, drop = loss, max(float(slopes @ self._run.space.width), 2 * (start - loss))

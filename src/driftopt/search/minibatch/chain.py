@@ -7,6 +7,7 @@ import numpy as np
 from driftopt.objective.passes import SUSPECTS, refuse_missing_numbers
 from driftopt.search.engines.minibatch import Stint
 from driftopt.search.minibatch.thermostat import Carry, Gauges
+from driftopt.search.result import Status
 from driftopt.search.run import Chain, Run
 
 # A stint is this share of the chain's age, within these numbers of steps.
@@ -17,6 +18,10 @@ _JUDGING_SHARE = 0.2
 _PASSES_BETWEEN = 10
 #: A mean of batches may be off by this many standard errors.
 ERRORS = 3
+# A chain this many widths away has diverged, though it may take long to overflow.
+_RUNAWAY = 1e12
+_DIVERGED = "A chain diverged, and began again. The likely cause is too large a step_size."
+_BACKED_OFF = "A chain diverged or met a loss that is not finite, and went on with smaller steps."
 
 
 class Judge:
@@ -31,9 +36,12 @@ class Judge:
 
     def nominate(self, x: np.ndarray, loss: float, error: float) -> None:
         """The later point is the better guess, unless its batches were clearly worse."""
-        if loss - ERRORS * error <= self._ceiling:
-            self._run.ledger.nominee = loss, x
-            self._ceiling = loss + ERRORS * error
+        ledger, passes = self._run.ledger, self._passes
+        if loss <= self._ceiling:
+            ledger.nominee = loss, x
+            self._ceiling = min(self._ceiling, loss + 2 * ERRORS * error)
+        if loss + ERRORS * error < passes.oracle.first_value:  # So `x0` needs no pass of its own.
+            ledger.held_back = passes.data.batches
 
     def consider(self) -> Chain[None]:
         ledger, cost = self._run.ledger, self._passes.data.batches
@@ -49,7 +57,9 @@ class Judge:
         if (x := ledger.nominee[1]) is not None:
             (value,) = yield run.space.to_z(x.astype(float))[None]
             self._spent, self._last = self._spent + self._passes.data.batches, ledger.nfev
-            ledger.nominee, self._ceiling = (math.inf, None), math.inf
+            self._ceiling = math.inf
+            if run.falls_without_end():
+                run.stop(Status.UNBOUNDED)
             if value == math.inf:
                 self.suspect_the_data(x)
 
@@ -65,18 +75,21 @@ class Judge:
 class Walker:
     """One chain's position and running means, from a start until it is placed anew."""
 
-    def __init__(self, run: Run, judge: Judge, index: int) -> None:
+    def __init__(self, run: Run, judge: Judge, index: int, *, chooses_step: bool) -> None:
         assert run.objective.passes is not None
         self._run, self._judge = run, judge
+        self._warning = _BACKED_OFF if chooses_step else _DIVERGED
         self._dtype = dtype = run.objective.passes.oracle.dtype
-        space = run.space
+        self._first_value, space = run.objective.passes.oracle.first_value, run.space
         bounds = space.chart.to_x(np.array([space.lower, space.upper]))
         with np.errstate(over="ignore"):
             reach = space.spread(space.width / 2).astype(dtype)
             limits = bounds.astype(dtype) if np.isfinite(bounds).any() else None
+        self._far = _RUNAWAY * np.maximum(space.spread(space.width), 1)
+        self._far += np.abs(space.chart.to_x(space.middle))
         self._blank = Carry(None, np.zeros_like(reach), reach, limits)
         self._stint = Stint(reach, self._blank, 0, 0, index)
-        self.gauges = Gauges()
+        self.gauges, self.stride = Gauges(), 0.0
         self.loss = self.error = math.inf  # The mean of the last stint's batches, and its error.
 
     @property
@@ -94,15 +107,19 @@ class Walker:
         self._stint, self.gauges = self._stint._replace(x=x, carry=self._blank), Gauges()
 
     def walk(self, floor: float = 0.0, share: float = 0.0) -> Chain[int]:
-        """Take one stint, and say of how many steps: 0 if it met a number that is not finite."""
+        """Take one stint, and say of how many steps: 0 if it diverged."""
         run, before = self._run, self._stint
-        gauges = self.gauges._replace(floor=floor, share=share, total=0.0, total_square=0.0)
+        gauges = self.gauges._replace(
+            floor=floor, share=share, stride=self.stride, total=0.0, total_square=0.0
+        )
         steps = int(min(max(_STINT_SHARE * gauges.age, _SHORTEST), _LONGEST))
         carry = before.carry._replace(gauges=np.array(gauges))
         self._stint = stint = yield before._replace(carry=carry, steps=steps)
         self.gauges = gauges = Gauges(*np.asarray(stint.carry.gauges).tolist())
         height = gauges.total / stint.steps
-        sound = math.isfinite(gauges.total_square) and bool(np.isfinite(stint.x).all())
+        falling = floor + height < self._first_value  # Then it is the loss that has no bottom.
+        near = np.abs(stint.x) < (math.inf if falling else self._far)
+        sound = math.isfinite(gauges.total_square) and bool(near.all())
         if sound:
             self.loss = floor + height
             self.error = math.sqrt(max(gauges.total_square / stint.steps - height**2, 0) / steps)
@@ -112,5 +129,7 @@ class Walker:
             self.loss = self.error = math.inf
             run.ledger.nonfinite += 1
             self._judge.suspect_the_data(before.x)
+            if self._warning not in run.remarks:
+                run.remarks.append(self._warning)
         run.iterate(stint.steps)
         return stint.steps * sound

@@ -14,8 +14,6 @@ from driftopt.search.minibatch.chain import Judge, Walker
 from driftopt.search.minibatch.thermostat import Thermostat
 from driftopt.search.run import Chain, Run
 
-DIVERGED = "A chain diverged, and began again. The likely cause is too large a step_size."
-
 
 @dataclass(frozen=True)
 class SGLD:
@@ -43,14 +41,15 @@ class SGLD:
         assert passes is not None
         rule = Thermostat(self.step_size is None, self.beta is None)
         engine = MinibatchEngine(Stepper(passes.oracle, rule, run.key, self._schedules()), passes)
-        generators = list(enumerate(run.rng.spawn(run.chains)))
-        if rule.chooses_step or rule.chooses_beta:
-            evidence, starts = Evidence(run.minima.tol), iter(run.space.starts)
-            chains = [
-                Annealer(run, judge, evidence, rng, i).search(starts) for i, rng in generators
-            ]
-        else:
-            chains = [_wander(run, Walker(run, judge, i), rng, i) for i, rng in generators]
+        evidence, starts = Evidence(run.minima.tol), iter(run.space.starts)
+        chains = []
+        for index, rng in enumerate(run.rng.spawn(run.chains)):
+            walker = Walker(run, judge, index, chooses_step=rule.chooses_step)
+            if rule.chooses_step or rule.chooses_beta:
+                chains.append(Annealer(run, walker, judge, evidence, rng).search(starts))
+            else:
+                chains.append(_wander(run, walker, rng, index))
+        run.perform(judge.consider())  # `x0` may meet the target.
         run.drive(chains, stints=engine)
 
     def _schedules(self) -> tuple[Schedule, Schedule]:
@@ -65,5 +64,3 @@ def _wander(run: Run, walker: Walker, rng: np.random.Generator, index: int) -> C
     while True:
         if not (yield from walker.walk()):
             walker.place(run.space.draw(rng))
-            if DIVERGED not in run.remarks:
-                run.remarks.append(DIVERGED)

@@ -21,8 +21,6 @@ from driftopt.dynamics.stepper import Step
 
 # The step as a multiple of gap / |gradient|^2. At 2, that of one batch solves a quadratic.
 _BATCH_STEP = 1.7
-# The same for the running means, which keep a lucky batch from flinging the chain away.
-_MEAN_STEP = 3.0
 # The heat to aim for, and the least that is added as noise, as shares of the gap.
 _HEAT, _LEAST_HEAT = 0.5, 0.01
 # Over about how many steps the gap and the gradient's length, and each component, are averaged.
@@ -36,6 +34,8 @@ class Gauges(NamedTuple):
 
     floor: Any = 0.0
     share: Any = 0.0  # Of the full heat.
+    # The longest step, as that multiple for the running means, which keep a lucky batch in check.
+    stride: Any = 0.0
     age: Any = 0.0  # In steps.
     gap: Any = 0.0
     slope: Any = 0.0  # The mean of |gradient|^2, in the metric.
@@ -102,7 +102,7 @@ class Thermostat:
         energy = gauges.share * gauges.gap
         step_size = usual = step.step_size
         if self.chooses_step:
-            usual = jnp.minimum(_MEAN_STEP * energy / gauges.slope, tiny**-0.5)
+            usual = jnp.minimum(gauges.stride * energy / gauges.slope, tiny**-0.5)
             step_size = jnp.minimum(_BATCH_STEP * gap / slope, usual)
         beta = step.beta
         if self.chooses_beta:
