@@ -20,10 +20,11 @@ from driftopt.objective.program import Program
 
 # One compiled call reads at most this many steps of a schedule.
 _TABLE = 4096
-# Fewer coordinates than this do not fill vector registers, so their noise is drawn ahead,
+# Noise is drawn ahead, for at most this many steps and numbers. Fused with a gradient that pads or
+# joins arrays, as that of `w[0]` does, it would lose its vector instructions.
+_AHEAD_STEPS, _AHEAD_NUMBERS = 256, 2**14
+# Fewer coordinates than this do not fill vector registers, so steps fill them instead.
 _FEW = 64
-# for this many steps at once.
-_AHEAD = 256
 
 
 class Step(NamedTuple):
@@ -166,17 +167,19 @@ def _loop(
         flat = gradient.astype(w.dtype).ravel(), noise.astype(w.dtype)
         return rule(w, carry, Step(clock, first, value, *flat, step_size, beta, noiseless))
 
-    def one_step(clock: jax.Array, state: Any) -> Any:
-        return step(clock, state, gaussian(key, clock, index))
+    if program is None:  # A call takes only one step.
+        return step(first, (w, carry), gaussian(key, first, index))
+    ahead, along = min(_AHEAD_STEPS, max(_AHEAD_NUMBERS // w.size, 1)), int(w.size < _FEW)
 
     def many_steps(lap: jax.Array, state: Any) -> Any:
-        begin = first + lap * _AHEAD
-        noise = gaussian(key, begin + jnp.arange(_AHEAD, dtype=jnp.uint32), index[:, None])
-        stop = begin + jnp.minimum(end - begin, _AHEAD)
-        return jax.lax.fori_loop(
-            begin, stop, lambda clock, state: step(clock, state, noise[:, clock - begin]), state
-        )
+        begin = first + lap * ahead
+        clocks = begin + jnp.arange(ahead, dtype=jnp.uint32)
+        noise = gaussian(key, jnp.expand_dims(clocks, 1 - along), jnp.expand_dims(index, along))
 
-    if program is None or w.size >= _FEW:  # Without a program, a call takes only one step.
-        return jax.lax.fori_loop(first, end, one_step, (w, carry))
-    return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // _AHEAD + 1, many_steps, (w, carry))
+        def one_step(clock: jax.Array, state: Any) -> Any:
+            own = jax.lax.dynamic_index_in_dim(noise, clock - begin, along, keepdims=False)
+            return step(clock, state, own)
+
+        return jax.lax.fori_loop(begin, begin + jnp.minimum(end - begin, ahead), one_step, state)
+
+    return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // ahead + 1, many_steps, (w, carry))
