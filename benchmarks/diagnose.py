@@ -54,7 +54,7 @@ def trap_in_bowl(dimension, depth):
 
 
 def tilted_valley(w):
-    return (w[0] ** 2 - 1) ** 2 + 0.3 * w[0] + 5 * (w[1] - w[0] ** 2 / 2) ** 2
+    return jnp.square(w[0] ** 2 - 1) + 0.3 * w[0] + 5 * (w[1] - w[0] ** 2 / 2) ** 2
 
 
 def ellipsoid(w):

@@ -11,7 +11,12 @@ from driftopt import checks
 from driftopt.analysis.diagnosis.advice import advise
 from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.diagnosis.scales import lattice, measure_scales
-from driftopt.analysis.diagnosis.terrain import default_target, find_barrier, starts_of
+from driftopt.analysis.diagnosis.terrain import (
+    bottoms_among,
+    default_target,
+    find_barrier,
+    starts_of,
+)
 from driftopt.analysis.diagnosis.trials import Setting, Trials
 from driftopt.analysis.estimate import Estimate
 from driftopt.analysis.hitting.race import Course
@@ -25,7 +30,6 @@ from driftopt.search.result import Result, Status
 # The default budget, in the work of `Course` for a compiled objective, and else in plain calls.
 _WORK, _CALLS = 2**37, 10**6
 _LEAST_BUDGET = 10_000
-_BOTTOMS = 4
 
 
 def diagnose(
@@ -69,22 +73,22 @@ def diagnose(
     budget = None if budget is None else checks.count("budget", budget, least=_LEAST_BUDGET)
     rng, calling = checks.generator(rng), {"args": args, "jac": jac, "jit": jit}
     region = {"x0": x0, "bounds": bounds, "scale": scale}
-    search = minimize(fun, **region, **calling, rng=rng, progress=False)
-    _check_search(search)
+    keywords = {"fun": fun, "rng": rng} | calling | region
+    search = _search(keywords, target)
 
     domain = read_domain(**region)
-    layout, dimension = domain.layout, int((domain.lower < domain.upper).sum())
+    dimension = int((domain.lower < domain.upper).sum())
     landscape = Landscape(fun, domain, **calling)
     draw = starts_of(landscape, rng)
     starts = draw(64).astype(float)
     heights = landscape.values(starts)
-    levels = [search.fun, *(minimum.fun for minimum in search.minima)]
+    levels = [search.fun, *(minimum.fun for minimum in search.minima if minimum.converged)]
     typical = float(np.median(heights))
     target = default_target(levels, typical) if target is None else target
     _check_target(target, search, heights)
     eps = target - search.fun
-    inside = [x for found in search.minima if found.fun < target - eps / 4 for x in found.positions]
-    bottoms = np.array([layout.flatten(x, "x") for x in inside[:_BOTTOMS] or [search.x]], float)
+    known = [search.x, *(x for minimum in search.minima for x in minimum.positions)]
+    bottoms = bottoms_among(landscape, [domain.layout.flatten(x, "x") for x in known], target)
 
     oracle, _ = read_gradients(fun, replace(domain, starts=bottoms), **calling)
     course = Course(oracle, domain, target)
@@ -98,8 +102,7 @@ def diagnose(
         highest = Setting(scales.stable_step, 16 * scales.cold_beta)
         fastest, advice = advise(trials, settings, highest, landscape.values, step_size, beta)
 
-    keywords = {"fun": fun, "rng": rng} | calling | region | {"x0": search.x}
-    others = Consultation(landscape, keywords, dimension)
+    others = Consultation(landscape, keywords | {"x0": search.x}, dimension)
     assumptions = others.assumptions()
     return Diagnosis(
         advice=advice,
@@ -109,6 +112,7 @@ def diagnose(
         x=search.x,
         dimension=dimension,
         random_starts=bool(np.ptp(starts, axis=0).any()),
+        compiled=course.is_compiled,
         barrier=barrier,
         poincare=others.poincare(advice.beta, trials.budget),
         assumptions=assumptions,
@@ -119,7 +123,16 @@ def diagnose(
     )
 
 
-def _check_search(search: Result) -> None:
+def _search(keywords: dict[str, Any], target: float | None) -> Result:
+    """The global minimum, as far as `minimize` can tell."""
+    search = minimize(**keywords, progress=False)
+    if target is not None and target < search.fun < math.inf:  # The user may know better.
+        further = minimize(**keywords, target=target, progress=False)
+        spent = search.nfev + further.nfev
+        if further.success:
+            search = minimize(**keywords | {"x0": further.x}, progress=False)
+            spent += search.nfev
+        search.nfev = spent
     if search.status not in (Status.EVIDENCE, Status.MAX_EVALS):
         raise ValueError(f"There is no minimum to aim for. {search.message}")
     if search.noise:
@@ -127,6 +140,7 @@ def _check_search(search: Result) -> None:
             "The objective gives a different value on each call, so it has no fixed target to hit. "
             "Fix its seed, or give hitting_times the noise as grad_noise."
         )
+    return search
 
 
 def _check_target(target: float, search: Result, heights: np.ndarray) -> None:

@@ -24,6 +24,7 @@ class Diagnosis:
     x: Any = field(repr=False)  #: Where it found it.
     dimension: int
     random_starts: bool  #: Whether chains begin anywhere in the region, for want of an `x0`.
+    compiled: bool  #: If not, the objective was called as plain Python, for far fewer steps.
     barrier: Estimate  #: The greatest climb on the way to the target.
     poincare: PoincareConstant | None  #: At the advised beta.
     assumptions: Assumptions | None

@@ -72,6 +72,8 @@ def _contest(trials: Trials, settings: np.ndarray, steps: float) -> tuple[Settin
         settings, winner = settings[order], heat.steps[order[0]]
         if np.isfinite(winner).mean() < 0.85 or heat.diverged[order[0]]:
             return Setting(*settings[0].tolist()), math.inf
+        if winner.max() <= 1.1 * winner.min():  # Without scatter, more chains would tell no more.
+            break
     needed = np.quantile(winner, PROBABILITY, method="inverted_cdf")
     return Setting(*settings[0].tolist()), float(needed)
 

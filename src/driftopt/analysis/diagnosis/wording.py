@@ -49,6 +49,11 @@ def _advice(found: Diagnosis) -> Iterator[str]:
         yield f"{_call(advice)} is the fastest that the trials found [estimated]."
     else:
         yield f"The fastest is {_call(fastest)}, which takes {_count(fastest.steps)}."
+    if not found.compiled:
+        yield (
+            "The objective ran as plain Python. Written with jax.numpy, or given jit=True, it "
+            "would get far more trials in less time."
+        )
 
 
 def _steps(found: Diagnosis) -> Iterator[str]:

@@ -12,7 +12,7 @@ from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.dynamics.schedule import Schedule, read_schedule
 from driftopt.dynamics.stepper import Stepper
 from driftopt.objective.compiler import place
-from driftopt.objective.data import Data, Source
+from driftopt.objective.data import Data
 from driftopt.objective.domain import Domain
 from driftopt.objective.oracle import Oracle
 
@@ -159,8 +159,7 @@ def _first_width(chains: int, work: int) -> int:
 
 def _everything(data: Data) -> Any:
     """All the rows, as one batch."""
-    if isinstance(data, Source):
-        data.measure()
+    data.measure()
     if data.endless:
         raise ValueError(
             "data is a source with no known end, so it has no full loss to judge the target on. "
