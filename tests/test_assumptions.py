@@ -93,7 +93,7 @@ def test_a_far_minimum_changes_only_b():
     ("fun", "cause"),
     [
         (lambda w: jnp.sum((w**2 - 1) ** 2), "rising"),
-        (lambda w: bowl(w) + jnp.sin(w[0] ** 2) / 8, "rising"),
+        (lambda w: bowl(w) + jnp.sin(w[0] ** 2) / 8, "L is"),
         (lambda w: bowl(w) + 0.01 * jnp.abs(w[0] - 0.3), "jump"),
         (lambda w: bowl(w - 0.3) + jnp.linalg.norm(w - 0.3), "jump"),
     ],
@@ -243,9 +243,12 @@ def test_a_solved_potential_is_checked_outside_its_target():
     found = check_assumptions(bowl, 2.0, phi=phi).self_bounding
     assert found.status == "supported"
     # It is 10 w**2 - 1, and its grid reaches the start at least.
-    w = np.linspace(0.2**0.5, max(2, abs(found.point)), 1000)
-    needed = np.max(20 * np.maximum(w, 1) / (10 * w**2) ** found.estimates["p"])
-    assert found.estimates["A"] == pytest.approx(needed, rel=0.01)
+    (A, p), w = found.estimates.values(), np.linspace(0.2**0.5, 2, 1000)
+    assert np.max(20 * np.maximum(w, 1) / (10 * w**2) ** p) < 1.01 * A
+    first = jax.grad(phi)
+    with jax.enable_x64(True):
+        sizes = [abs(f(found.point)) for f in (first, jax.grad(first), jax.grad(jax.grad(first)))]
+        assert float(max(sizes)) / (1 + phi(found.point)) ** p == pytest.approx(A, rel=1e-6)
     assert "not checked" in found.reason
 
 

@@ -22,7 +22,7 @@ def lay_shells(
     radius = float(max([norm(half), *norm(minima[settled] - centre)]))
     # Kinks lie at minima, and at the origin. A gradient exactly on one may be NaN.
     corners = np.array([0 * centre, centre]) + 1e-12 * (samples[:2] - centre)
-    marks = np.r_[minima[settled], corners[norm(corners - centre) <= radius]]
+    marks = np.r_[minima[settled], corners]
     seeds = np.r_[marks, samples, centre + (samples - centre) * rng.random((2 * width, 1))]
     return Shells(centre, radius, REACH, seeds, width, rng)
 

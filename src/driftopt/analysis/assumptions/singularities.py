@@ -47,7 +47,7 @@ def find_jump(field: Field, shells: Shells, s: float, worst: Worst) -> tuple[flo
         # Off centre, so as not to land exactly on a kink.
         middle = ends[0, live] + shells.rng.uniform(0.45, 0.55) * (ends[1, live] - ends[0, live])
         vector, error = field(pairs.take(live)._replace(points=middle))
-        calmer = norm(vectors[:, live] - vector).argmin(axis=0)
+        calmer = (norm(vectors[:, live] - vector) / norm(ends[:, live] - middle)).argmin(axis=0)
         ends[calmer, live], vectors[calmer, live], errors[calmer, live] = middle, vector, error
         change = norm(vectors[1] - vectors[0]) - errors.sum(axis=0)
         earlier[live] = np.fmax(earlier, ratios[0])[live]
