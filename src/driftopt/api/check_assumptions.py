@@ -58,7 +58,7 @@ def check_assumptions(
     sample = data and Sample(data, rng)
     noise = batches = None
     if data or grad_noise is not None:
-        oracle = Oracle(function, Space(domain), data, domain.starts[0], jit)
+        oracle = Oracle(function, domain, data, domain.starts[0], jit)
         noise = None if grad_noise is None else GradientNoise(grad_noise, oracle.function)
         batches = (oracle, sample) if sample else None
     args = (sample.rows, *function.args) if sample else function.args

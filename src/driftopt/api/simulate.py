@@ -18,7 +18,7 @@ from driftopt.objective.data import read_data
 from driftopt.objective.domain import Domain, read_domain
 from driftopt.objective.function import read_function
 from driftopt.objective.oracle import Oracle
-from driftopt.objective.space import Space
+from driftopt.objective.passes import refuse_missing_numbers
 
 # Besides the path, a run holds this many copies of the positions.
 _WORKING_COPIES = 4
@@ -84,6 +84,9 @@ def simulate(
     with jax.enable_x64(True):
         x, path = run_dynamics(oracle, positions, key, schedules, noise, steps, record_every)
         diverged = ~np.isfinite(x).all(axis=1)
+        if oracle.data and diverged.any():
+            oracle.data.measure()
+            refuse_missing_numbers(oracle, domain.starts[0])
         warn_if_diverged(diverged)
         # Narrowing copies, and the path may fill the memory.
         narrow = any(slot.dtype != layout.dtype for slot in layout.slots)
@@ -126,7 +129,7 @@ def read_gradients(
 ) -> tuple[Oracle, GradientNoise | None]:
     """The source of gradients, and the noise to add to them. It calls `fun` once."""
     function = read_function(fun, domain.layout, args, jac)
-    oracle = Oracle(function, Space(domain), read_data(data, batch_size), domain.starts[0], jit)
+    oracle = Oracle(function, domain, read_data(data, batch_size), domain.starts[0], jit)
     return oracle, None if grad_noise is None else GradientNoise(grad_noise, oracle.function)
 
 

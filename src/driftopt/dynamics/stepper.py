@@ -20,6 +20,9 @@ from driftopt.objective.program import Program
 
 # One compiled call reads at most this many steps of a schedule.
 _TABLE = 4096
+# Each call maps its scratch memory anew, which for a large model costs as much as a few steps. So
+# a call takes this many, if they fit in this many seconds.
+_SEVERAL, _PATIENCE = 32, 1.0
 # Noise is drawn ahead, for at most this many steps and numbers. Fused with a gradient that pads or
 # joins arrays, as that of `w[0]` does, it would lose its vector instructions.
 _AHEAD_STEPS, _AHEAD_NUMBERS = 256, 2**14
@@ -80,7 +83,7 @@ class Stepper:
         """
         oracle, chains = self._oracle, w.size // self._size
         began = time.perf_counter()
-        count = min(most, slice_size(self.pace))
+        count = min(most, max(slice_size(self.pace), min(_SEVERAL, int(_PATIENCE / self.pace))))
         settings = self._tables(clock // _TABLE)
         if any(table.ndim for table in settings):
             count = min(count, _TABLE - clock % _TABLE)

@@ -20,6 +20,8 @@ _DEFAULT_BATCH_SIZE = 32
 # A block stays in the processor's cache between being gathered and being used.
 _BLOCK_BYTES = 2**19
 _BLOCK_STEPS = 1024
+# But each call has a cost that grows with the batch, so large ones too come several to a block.
+_FEW_STEPS, _FEW_STEPS_BYTES = 16, 2**23
 # Of a source, this much is kept in memory to judge points on.
 _SAMPLE_ROWS = 2**16
 _SAMPLE_BYTES = 2**28
@@ -250,7 +252,10 @@ def _bytes_of(batch: Any) -> int:
 
 
 def _capacity(batch: Any, chains: int = 1) -> int:
-    return min(max(_BLOCK_BYTES // max(chains * _bytes_of(batch), 1), 1), _BLOCK_STEPS)
+    size = max(chains * _bytes_of(batch), 1)
+    return max(
+        min(_BLOCK_BYTES // size, _BLOCK_STEPS), min(_FEW_STEPS_BYTES // size, _FEW_STEPS), 1
+    )
 
 
 def _padded(batches: np.ndarray, capacity: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from driftopt.objective.compiler import default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.data import Data, shape_of
 from driftopt.objective.differences import difference_gradient
+from driftopt.objective.domain import Domain
 from driftopt.objective.function import Function
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.plain import Plain
@@ -31,15 +33,17 @@ class Oracle:
     """The objective as a program for each shape of batch or, failing that, as plain calls."""
 
     def __init__(
-        self, function: Function, space: Space, data: Data | None, x: np.ndarray, jit: bool | None
+        self, function: Function, domain: Domain, data: Data | None, x: np.ndarray, jit: bool | None
     ) -> None:
         """Make a first call, at `x`, with JAX as the caller has set it."""
-        self.space, self.data, self.dtype = space, data, function.layout.dtype
+        self._domain, self.data, self.dtype = domain, data, function.layout.dtype
         self.device = default_device()
         caller_x64, wide = bool(jax.enable_x64.value), self.dtype == np.float64
         function = replace(function, x64=wide or caller_x64, narrow=not wide)
         if data:  # A loss that only uses operators would otherwise pass for NumPy code.
-            uses_jax = not function.jac and (data.holds_jax_arrays or space.layout.holds_jax_arrays)
+            uses_jax = not function.jac and (
+                data.holds_jax_arrays or domain.layout.holds_jax_arrays
+            )
             function = replace(function.on(data.first), needs_jax_arrays=uses_jax)
         self._plain = plain = Plain(function, _Counter())
         try:
@@ -59,6 +63,11 @@ class Oracle:
         self._traces: dict[Hashable, Traced | None] = {
             shape_of(data and data.first): self._placed(traced)
         }
+
+    @cached_property
+    def space(self) -> Space:
+        """Only finite differences need it, and it takes a second for ten million coordinates."""
+        return Space(self._domain)
 
     @property
     def calls(self) -> int:
@@ -94,9 +103,10 @@ class Oracle:
         """By plain calls: the value, and the user's `jac` or central differences."""
         if not np.isfinite(x).all():
             return math.nan, x
-        plain, space, x = self._on(batch), self.space, x.astype(float)
+        plain, x = self._on(batch), x.astype(float)
         (value,), (gradient,) = plain.evaluate(x[None], [math.inf])
         if gradient is None and not math.isnan(value):
+            space = self.space
             z = space.to_z(x)
             step = np.finfo(self.dtype).eps ** (1 / 3) * np.maximum(np.abs(z), space.width / 2)
             gradient = space.spread(difference_gradient(plain, space, z, value, step, central=True))

@@ -64,7 +64,7 @@ class Space:
     def __init__(self, domain: Domain, *, logarithms: bool = False) -> None:
         free = domain.lower < domain.upper
         self.layout = domain.layout
-        self._domain, self._free = domain, free
+        self.domain, self._free = domain, free
         self._faces = low, high = domain.lower[free], domain.upper[free]
         boxed = (low > -_NEARLY_INFINITE) & (high < _NEARLY_INFINITE)
         self._logarithmic = logarithms & boxed & (low > 0) & (high / _DECADES_RATIO >= low)
@@ -119,7 +119,7 @@ class Space:
 
     def allows(self, x: np.ndarray) -> np.ndarray:
         """Which of the user's coordinates `x` are finite and within their bounds."""
-        return (self._domain.lower <= x) & (x <= self._domain.upper) & np.isfinite(x)
+        return (self.domain.lower <= x) & (x <= self.domain.upper) & np.isfinite(x)
 
     def clip(self, z: np.ndarray, axis: int | slice = slice(None)) -> np.ndarray:
         """The nearest point within the bounds, or within those of one axis."""

@@ -48,7 +48,7 @@ def survey(
 def survey_data(objective: Objective, data: Data, x: np.ndarray, *, jit: bool | None) -> Oracle:
     """Evaluate `x` on one batch, and make `objective` the loss on the full data."""
     ledger, x = objective.ledger, x.astype(objective.space.layout.dtype).astype(float)
-    oracle = Oracle(objective.plain.function, objective.space, data, x, jit)
+    oracle = Oracle(objective.plain.function, objective.space.domain, data, x, jit)
     ledger.nfev, ledger.rows = oracle.calls, rows_of(data.first)
     traced = oracle.traced(data.first)
     epsilon = traced.value.epsilon if traced else float(np.finfo(oracle.dtype).eps)

@@ -37,6 +37,8 @@ class MinibatchEngine:
                     break
                 raise
             most = min(stint.steps - done, ledger.remaining // oracle.gradient_cost)
+            if ledger.max_time < math.inf:
+                most = max(1, min(most, int((ledger.max_time - ledger.seconds) / stepper.pace)))
             calls, rows, clock = oracle.calls, stepper.rows, (stint.clock + done) % COUNTER_LIMIT
             w, carry, count = stepper.advance(w, carry, clock, most, stint.chain)
             done += count

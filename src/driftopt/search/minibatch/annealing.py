@@ -22,7 +22,9 @@ _STRIDES = 3.0, 0.7
 # The fewest hot steps, and their growth after each cycle that settles nothing.
 _PATIENCE, _GROWTH = 500, 1.5
 # A chain has stalled when, while its age doubled, the gap stayed above this share of what it was.
-_STALLED = 0.5
+_STALLED = 0.6
+# Full steps at once kill a network's units, so the heat rises from this share, over these steps.
+_FIRST_SHARE, _WARM_UP = 0.1, 100
 # Cooling lasts half as long as the hot phase did, and for at least this many passes.
 _COOLING_PASSES = 2
 # The last share of a budget, over which the heat falls to nothing.
@@ -121,7 +123,7 @@ class Annealer:
         if -math.inf < self._floor <= loss:
             return
         if target > -math.inf:
-            level, drop = min(target, loss), _MARGIN * abs(start - target)
+            level, drop = min(target, loss), _MARGIN * abs(self._ceiling - target)
         elif len(minima := [entry.bottom.value for entry in self._run.minima.entries]) > 1:
             level, drop = min(minima[0], loss), minima[len(minima) // 2] - minima[0]
         else:  # No convex loss falls by more than the first of these within the region.
@@ -151,7 +153,7 @@ class Annealer:
 
 
 def _cooling(age: int, stalled: float, end: float) -> float:
-    """The share of the heat: one over the age, the best rate against gradient noise, down to 0."""
+    """The share of the heat. It falls as one over the age, the best rate against noise, to 0."""
     if age <= stalled:
-        return 1.0
+        return min(1, _FIRST_SHARE + age / _WARM_UP)
     return stalled / age * (end - age) / (end - stalled)

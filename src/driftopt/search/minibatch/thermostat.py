@@ -20,7 +20,7 @@ from driftopt.dynamics.langevin import langevin_step, reflect, tame
 from driftopt.dynamics.stepper import Step
 
 # The step as a multiple of gap / |gradient|^2. At 2, that of one batch solves a quadratic.
-_BATCH_STEP = 1.7
+_BATCH_STEP = 2.0
 # The heat to aim for, and the least that is added as noise, as shares of the gap.
 _HEAT, _LEAST_HEAT = 0.5, 0.01
 # Over about how many steps the gap and the gradient's length, and each component, are averaged.
