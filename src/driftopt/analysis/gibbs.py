@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from driftopt.analysis.grid.energy import unnormalizable
 from driftopt.analysis.landscape import Landscape
 from driftopt.analysis.poincare import PoincareConstant
 from driftopt.api.simulate import simulate
@@ -64,7 +65,10 @@ class Sampler:
             if calm == 3:
                 break
             if safe > step_size / 2:
-                positions = self._walk(positions, step_size, _WARM_UP_STEPS, 1)[-1]
+                steps = min(_WARM_UP_STEPS, self.steps // 10) if calm or safe <= step_size else 1
+                positions = self._walk(positions, step_size, steps, 1)[-1]
+        if safe > 10 * step_size:
+            raise unnormalizable("The objective is flat wherever the chains go")
         return positions, step_size
 
     def _curvature(self, positions: np.ndarray, step_size: float) -> float:
@@ -101,15 +105,18 @@ class Sampler:
     def _walk(
         self, positions: np.ndarray, step_size: float, steps: int, records: int
     ) -> np.ndarray:
-        traced = self.landscape.traced
-        fun: Any = lambda z: (0.0, self._gradients(z[None])[0])  # noqa: E731
-        if traced and traced.gradient:
-            fun = lambda z: traced.value(traced.value.constants, self._fold(z, jnp)[0])[0]  # noqa: E731
+        traced, stacked = self.landscape.traced, not self.landscape.differentiable
+
+        def value(z: Any) -> Any:
+            assert traced
+            return traced.value(traced.value.constants, self._fold(z, jnp)[0])[0]
+
+        # A plain objective's chains go as one position, so that a step is one batch of calls.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             run = simulate(
-                fun,
-                starts=positions,
-                jac=None if self.landscape.differentiable else True,
+                (lambda z: (0.0, self._gradients(z))) if stacked else value,
+                starts=positions[None] if stacked else positions,
+                jac=stacked,
                 step_size=step_size,
                 beta=self.beta,
                 steps=steps,
@@ -121,14 +128,14 @@ class Sampler:
                 "Chains ran off to infinity or met NaN. Either exp(-beta * F) cannot be normalized "
                 "or the objective is undefined where they go; give bounds that keep them in."
             )
-        return self._fold(run.path[1:], np)[0]
+        return self._fold(run.path[1:].reshape(-1, *positions.shape), np)[0]
 
     def _gradients(self, z: np.ndarray) -> np.ndarray:
         points, signs = self._fold(z, np)
         return np.where(signs != 0, signs * self.landscape.gradients(points), 0)
 
     def _fold(self, z: Any, xp: Any) -> tuple[Any, Any]:
-        """Mirror space at the bounds, where free chains are then reflected. Also gives its slope."""
+        """Mirror space at the bounds, which then reflect the chains. Also gives the slope."""
         lower, upper = self.landscape.domain.lower, self.landscape.domain.upper
         if not np.isfinite([lower, upper]).any():
             return z, np.ones(1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from driftopt.objective.function import read_function
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.plain import Plain
 from driftopt.objective.program import Program
+from driftopt.objective.space import Space
 
 # A compiled call takes one of two numbers of rows, so that any number of points compiles twice.
 _FEW_ROWS, _MANY_ROWS = 64, 8192
@@ -104,6 +106,16 @@ class Landscape:
         parts = np.split(points, range(rows, len(points), rows))
         return np.concatenate([np.einsum("nii->n", self.hessians(part)) for part in parts])
 
+    def lengths(self, points: np.ndarray) -> np.ndarray:
+        """For each coordinate, the length that a difference's step is a share of."""
+        return np.maximum(np.abs(points), self._unit)
+
+    @cached_property
+    def _unit(self) -> np.ndarray:
+        unit = np.zeros(self.dimension)
+        unit[self.domain.lower < self.domain.upper] = Space(self.domain).width / 2
+        return unit if self.domain.scale is not None else np.minimum(unit, 1)
+
     def _plain_values(self, points: np.ndarray) -> np.ndarray:
         try:
             with np.errstate(all="ignore"):
@@ -156,10 +168,7 @@ class Landscape:
     ) -> np.ndarray:
         """Central differences along a new last axis. A bound cuts the step on its side."""
         lower, upper = self.domain.lower, self.domain.upper
-        unit = (
-            np.minimum(upper / 2 - lower / 2, 1) if self.domain.scale is None else self.domain.scale
-        )
-        steps = step * np.maximum(np.abs(points), unit)
+        steps = step * self.lengths(points)
         slopes = []
         with np.errstate(all="ignore"):
             for axis in range(self.dimension):
@@ -167,7 +176,8 @@ class Landscape:
                 above[:, axis] = np.minimum(points[:, axis] + steps[:, axis], upper[axis])
                 below[:, axis] = np.maximum(points[:, axis] - steps[:, axis], lower[axis])
                 rise = evaluate(above) - evaluate(below)
-                slopes.append((rise.T / (above - below)[:, axis]).T)
+                run = (above - below)[:, axis] if lower[axis] < upper[axis] else 1
+                slopes.append((rise.T / run).T)
         return np.stack(slopes, axis=-1)
 
 

@@ -50,7 +50,7 @@ def lyapunov_potential(
         rate: Below the critical rate, or for a simulation below half of it. The default is
             Theorem 10's, `mass / (4 * beta * max(poincare_constant, 2))`.
         x0: With `starts`, points that a grid should reach from the first.
-        max_steps: In a simulation, every chain must hit within this many steps.
+        chains: How many a simulation runs from each point. All must hit within `max_steps`.
     """
     beta, target = checks.positive("beta", beta), checks.finite("target", target)
     rate = None if rate is None else checks.positive("rate", rate)
@@ -80,5 +80,4 @@ def lyapunov_potential(
     with np.errstate(all="ignore"):  # Far from the wells, overflow is expected.
         if effort:
             return GridPotential(survey(landscape, beta), target, rate, effort)
-        sampler = read_sampler(landscape, beta, min(checks.count("chains", chains), 256), None, rng)
-        return SimulatedPotential(sampler, race, target, rate)
+        return SimulatedPotential(read_sampler(landscape, beta, rng), race, target, rate)

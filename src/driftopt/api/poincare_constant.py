@@ -18,7 +18,7 @@ type Method = Literal["grid", "simulation"] | None
 
 # By dimension. The limits keep memory to about 2 GB.
 _RTOL = {1: 1e-6, 2: 1e-3, 3: 1e-2}
-_MAX_NODES = {1: 300_000, 2: 500_000, 3: 130_000}
+_MAX_NODES = {1: 300_000, 2: 500_000, 3: 120_000}
 
 
 def poincare_constant(
@@ -36,7 +36,7 @@ def poincare_constant(
     method: Method = None,
     rtol: float | None = None,
     max_nodes: int | None = None,
-    chains: int = 256,
+    chains: int | None = None,
     steps: int | None = None,
     rng: Any = None,
 ) -> PoincareConstant:
@@ -65,7 +65,7 @@ def poincare_constant(
     with np.errstate(all="ignore"):  # Far from the wells, overflow is expected.
         if effort:
             return solve_constant(survey(landscape, beta), effort)
-        return lower_bound(read_sampler(landscape, beta, chains, steps, rng).runs())
+        return lower_bound(read_sampler(landscape, beta, rng, chains, steps).runs())
 
 
 def read_effort(domain: Domain, method: Method, rtol: Any, max_nodes: Any) -> Effort | None:
@@ -88,8 +88,10 @@ def read_effort(domain: Domain, method: Method, rtol: Any, max_nodes: Any) -> Ef
     )
 
 
-def read_sampler(landscape: Landscape, beta: float, chains: Any, steps: Any, rng: Any) -> Sampler:
-    if steps is None:
-        steps = 4000 if landscape.differentiable else 200
+def read_sampler(
+    landscape: Landscape, beta: float, rng: Any, chains: Any = None, steps: Any = None
+) -> Sampler:
+    usual = (256, 4000) if landscape.differentiable else (64, 200)
+    chains, steps = usual[0] if chains is None else chains, usual[1] if steps is None else steps
     chains, steps = checks.count("chains", chains, least=64), checks.count("steps", steps, least=16)
     return Sampler(landscape, beta, chains, steps, checks.generator(rng))

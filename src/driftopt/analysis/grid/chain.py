@@ -75,7 +75,7 @@ class Chain:
     def locate(self, points: np.ndarray) -> np.ndarray:
         """The coordinates of any points, with fractions."""
         indices = (np.arange(len(axis)) for axis in self.axes)
-        return np.stack(list(map(np.interp, points.T, self.axes, indices)), axis=1)
+        return np.stack(list(map(np.interp, points.T, self.axes, indices, strict=True)), axis=1)
 
     def find(self, coordinates: np.ndarray) -> np.ndarray:
         """The node at each of `coordinates`, or -1 if there is none."""
@@ -110,7 +110,7 @@ class Chain:
         return np.ravel_multi_index(tuple(self.coordinates.T), tuple(map(len, self.axes)))
 
     def _lookup(self, tables: list[np.ndarray]) -> np.ndarray:
-        return np.stack(list(map(np.take, tables, self.coordinates.T)), axis=1)
+        return np.stack(list(map(np.take, tables, self.coordinates.T, strict=True)), axis=1)
 
 
 def make_chain(mesh: Mesh, parts: int) -> Chain:

@@ -16,7 +16,6 @@ from driftopt.analysis.grid.convergence import (
     extrapolate,
     limit,
 )
-from driftopt.analysis.grid.energy import GridError
 from driftopt.analysis.grid.mesh import Mesh, fit_mesh
 from driftopt.analysis.grid.spectrum import log_relaxation_time
 from driftopt.analysis.grid.survey import Survey
@@ -65,14 +64,7 @@ class _Relaxation:
         return fit_mesh(self.survey.energy, places, margin, level=0)
 
     def solve(self, chain: Chain) -> float:
-        log_time = log_relaxation_time(chain, self.rtol / 30)
-        if math.isinf(log_time):
-            digits = np.log10(np.finfo(np.longdouble).max)
-            raise GridError(
-                f"The Poincaré constant is about 1e{digits:.0f} or more, beyond this computer's "
-                "widest float. Its logarithm grows like beta times the barrier, so lower beta."
-            )
-        return log_time
+        return log_relaxation_time(chain, self.rtol / 30)
 
     def rate(self, solution: float) -> float:
         return math.exp(-solution)

@@ -15,7 +15,7 @@ from driftopt.analysis.grid.survey import Survey
 # By dimension: how far above all that matters a grid reaches, in turn,
 _MARGINS = {1: (32, 96, 288), 2: (20, 40, 80), 3: (15, 30)}
 # and in how many parts the first grid divides a cell's side, if there is room.
-_FIRST_PARTS = {1: 8, 2: 3, 3: 2}
+_FIRST_PARTS = {1: 16, 2: 3, 3: 2}
 _GRIDS_NEEDED = 4
 _MOST_WIDENINGS = 8
 #: An error in a logarithm beyond which there is no answer.
@@ -62,25 +62,22 @@ def converge[Solution](
 ) -> Refined[Solution]:
     """Solutions on at least four grids, which are as wide and as fine as `effort` asks."""
     places, margins = survey.wells, list(_MARGINS[survey.energy.dimension])
-    mesh = problem.mesh(places, margins.pop(0))
+    mesh, parts = _afford(problem.mesh(places, margins.pop(0)), effort)
     for widening in itertools.count():
-        parts = divisions(mesh, effort)
         chain = make_chain(mesh, parts[0])
         solutions = [problem.solve(chain)]
         shoulders = survey.shoulders(problem.rate(solutions[0]), mesh.level + 1)
         if len(shoulders) and widening < _MOST_WIDENINGS:
             places = np.concatenate([places, shoulders])
-            mesh = problem.mesh(places, mesh.margin)
+            mesh, parts = _afford(problem.mesh(places, mesh.margin), effort)
             continue
         narrow = problem.solve(chain.below(mesh.ceiling - mesh.margin / 4))
         if problem.shift(solutions[0], narrow, mesh) <= effort.rtol / 2 or not margins:
             break
         try:
-            wider = problem.mesh(places, margins.pop(0))
-            divisions(wider, effort)
+            mesh, parts = _afford(problem.mesh(places, margins.pop(0)), effort)
         except GridError:
             break
-        mesh = wider
 
     rounding = survey.energy.rounding + 1e-11
     for count in range(2, len(parts) + 1):
@@ -102,20 +99,6 @@ def limit[Solution](
     return float(value), float(error + refined.other_error), cutoff
 
 
-def divisions(mesh: Mesh, effort: Effort) -> list[int]:
-    """In how many parts each grid divides the side of a cell."""
-    dimension = len(mesh.axes)
-    parts = list(itertools.takewhile(lambda n: mesh.nodes(n) <= effort.max_nodes, _ladder()))
-    if len(parts) < _GRIDS_NEEDED:
-        raise GridError(
-            f"The grid is too large: this landscape needs {mesh.nodes(_GRIDS_NEEDED):,.0f} nodes, "
-            f"and max_nodes is {effort.max_nodes:,}. Lower beta, give tighter bounds, raise "
-            "max_nodes, or pass method='simulation'."
-        )
-    wanted = [n for n in parts if n >= _FIRST_PARTS[dimension] and (dimension > 1 or n % 3)]
-    return wanted if len(wanted) >= _GRIDS_NEEDED else parts[-_GRIDS_NEEDED:]
-
-
 def extrapolate(parts: Sequence[int], values: Sequence[Any]) -> tuple[Any, Any]:
     """Richardson's limit from the last two grids, and its error from how earlier limits differ."""
     limits = [
@@ -133,6 +116,22 @@ def check_error(error: float, refined: Refined[Any], what: str) -> None:
             f"The grid is too large: on {refined.nodes:,} nodes {what} has not settled. Lower "
             "beta, give tighter bounds, raise max_nodes, or pass method='simulation'."
         )
+
+
+def _afford(mesh: Mesh, effort: Effort) -> tuple[Mesh, list[int]]:
+    """The mesh, coarser if need be, and in how many parts each grid divides a cell's side."""
+    if mesh.nodes(_GRIDS_NEEDED) > effort.max_nodes:
+        mesh = mesh.coarsened()
+    dimension = len(mesh.axes)
+    parts = list(itertools.takewhile(lambda n: mesh.nodes(n) <= effort.max_nodes, _ladder()))
+    if len(parts) < _GRIDS_NEEDED:
+        raise GridError(
+            f"The grid is too large: this landscape needs {mesh.nodes(_GRIDS_NEEDED):,.0f} nodes, "
+            f"and max_nodes is {effort.max_nodes:,}. Lower beta, give tighter bounds, raise "
+            "max_nodes, or pass method='simulation'."
+        )
+    wanted = [n for n in parts if n >= _FIRST_PARTS[dimension] and (dimension > 1 or n % 3)]
+    return mesh, wanted if len(wanted) >= _GRIDS_NEEDED else parts[-_GRIDS_NEEDED:]
 
 
 def _ladder() -> Iterator[int]:

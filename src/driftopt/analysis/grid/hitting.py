@@ -57,6 +57,13 @@ class Field:
         share = np.where(np.arange(series.shape[-1]) | (points.shape[1] > 1), 0.25, 1e-3)
         return series, error + share * np.abs(fits[-1] - fits[-2])
 
+    def spacing(self, points: np.ndarray) -> np.ndarray:
+        """The shortest side of the finest grid's cell at each point."""
+        chain = self.solutions[-1].chain
+        cells = chain.locate(points).astype(int).T
+        sides = [np.diff(a).take(i, mode="clip") for a, i in zip(chain.axes, cells, strict=True)]
+        return np.min(sides, axis=0)
+
     @cached_property
     def _tables(self) -> list[tuple[Chain, np.ndarray, np.ndarray]]:
         return [(s.chain, s.sites, np.arcsinh(s.times / self.unit)) for s in self.solutions[-3:]]

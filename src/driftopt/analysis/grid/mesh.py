@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +11,7 @@ from driftopt.analysis.grid.energy import Energy, GridError
 from driftopt.analysis.grid.survey import widths
 
 # A cell is halved if the energy's second difference across it is greater than this,
-_BEND = 1.5
+_BEND = {1: 1.5, 2: 3.0, 3: 4.0}
 # or if it climbs more than this, or in a deep landscape more than a share of the depth.
 _CLIMB = {1: 2.0, 2: 8.0, 3: 8.0}
 _CLIMB_SHARE = {1: 1 / 1000, 2: 1 / 24, 3: 1 / 6}
@@ -54,6 +54,14 @@ class Mesh:
         """About how many nodes a grid has that divides each side of a cell in `parts`."""
         return (self.heights <= self.ceiling).sum() * (parts / 2) ** len(self.axes)
 
+    def coarsened(self) -> Mesh:
+        """With every other tick of each axis, counting from the origin, and both ends."""
+        axes = [np.union1d(a[np.abs(a).argmin() % 2 :: 2], a[[0, -1]]) for a in self.axes]
+        return self.on(axes)
+
+    def on(self, axes: list[np.ndarray]) -> Mesh:
+        return replace(self, axes=axes, heights=_heights(self.energy, axes))
+
 
 def fit_mesh(
     energy: Energy, places: np.ndarray, margin: float, *, level: float, target: float = -math.inf
@@ -62,13 +70,13 @@ def fit_mesh(
     heights = energy(places)
     level = max(level, heights.max())
     width = widths(energy, places, np.where(heights < target, np.minimum(target - heights, 1), 1))
-    axes = list(map(_first_axis, places.T, width.T, *energy.bounds))
+    axes = list(map(_first_axis, places.T, width.T, *energy.bounds, strict=True))
     for _ in range(_MOST_ROUNDS):
         halved = [divide(axis, 2) for axis in axes]
         if math.prod(map(len, halved)) > _MOST_POINTS[energy.dimension]:
             break
-        heights = energy.walled(np.stack(np.meshgrid(*halved, indexing="ij"), axis=-1))
-        passes = _pass_level(heights, tuple(map(_nearest, halved, places.T)), level)
+        heights = _heights(energy, axes)
+        passes = _pass_level(heights, tuple(map(_nearest, halved, places.T, strict=True)), level)
         mesh = Mesh(energy, axes, heights, level if math.isinf(passes) else passes, margin)
         finer = [_improve(mesh, axis) for axis in range(energy.dimension)]
         if sum(map(len, finer)) > sum(map(len, axes)):
@@ -103,6 +111,11 @@ def graded(axis: np.ndarray) -> np.ndarray:
             return axis
 
 
+def _heights(energy: Energy, axes: list[np.ndarray]) -> np.ndarray:
+    halved = [divide(axis, 2) for axis in axes]
+    return energy.walled(np.stack(np.meshgrid(*halved, indexing="ij"), axis=-1))
+
+
 def _halve(axis: np.ndarray, which: np.ndarray) -> np.ndarray:
     return np.union1d(axis, (axis[:-1] + axis[1:])[which] / 2)
 
@@ -118,7 +131,7 @@ def _first_axis(places: np.ndarray, widths: np.ndarray, lower: float, upper: flo
         wide = np.zeros(len(axis) - 1, dtype=bool)
         for side in (-0.5, 0.5):
             cell = np.clip(np.searchsorted(axis, places + side * widths) - 1, 0, len(wide) - 1)
-            wide[cell[np.diff(axis)[cell] > 1.5 * widths]] = True
+            wide[cell[np.diff(axis)[cell] > 2 * widths]] = True
         axis, count = _halve(axis, wide), len(axis)
         if len(axis) == count:
             return graded(axis)
@@ -139,16 +152,24 @@ def _improve(mesh: Mesh, index: int) -> np.ndarray:
     # A valley may run between the points, as deep as a parabola through them.
     dips = np.fmin(lowest, np.where(climb < 2 * bend, middle - climb**2 / (8 * bend), np.inf))
     slack = 1 + np.maximum(lowest - mesh.level, 0) / 2
-    steep = climb > max(_CLIMB[dimension], _CLIMB_SHARE[dimension] * mesh.ceiling)
-    rough = (dips <= mesh.ceiling) & np.isfinite(bend) & (steep | (np.abs(bend) > _BEND * slack))
+    # A slow mode can live on a straight slope, and not on one that steepens.
+    steep = climb - 8 * np.abs(bend) > max(
+        _CLIMB[dimension], _CLIMB_SHARE[dimension] * mesh.ceiling
+    )
+    rough = (
+        (dips <= mesh.ceiling)
+        & np.isfinite(bend)
+        & (steep | (np.abs(bend) > _BEND[dimension] * slack))
+    )
     walled = ((lowest <= mesh.reach) & ~np.isfinite(bend)).any(axis=1)
     shares = np.diff(axis) / np.ptp(axis)
     coarse = rough.any(axis=1) & (shares > 1e-12)
-    coarse |= (walled & (shares > _WALL[dimension])) | (shares > _LONGEST)
+    coarse |= walled & (shares > _WALL[dimension])
 
     lower, upper = (bound[index] for bound in mesh.energy.bounds)
     reached = (heights[[0, -1]] <= mesh.ceiling).any(axis=1)
-    further = _snap(2 * axis[[0, -1]], lower, upper)[reached]
+    further = np.setdiff1d(_snap(2 * axis[[0, -1]], lower, upper)[reached], axis)
+    coarse |= (shares > _LONGEST) & (len(further) == 0)
     return graded(np.union1d(_halve(axis, coarse), further))
 
 
@@ -159,8 +180,13 @@ def _nearest(axis: np.ndarray, places: np.ndarray) -> np.ndarray:
 def _pass_level(heights: np.ndarray, places: tuple[np.ndarray, ...], least: float) -> float:
     """The water level that joins all `places`, if higher than `least`. Infinity if none does."""
 
+    places = tuple(np.array(places)[:, np.isfinite(heights[places])])  # Not those in a wall.
+    if heights.ndim == 1:  # On a line there is no way around.
+        highest = heights[places[0].min() : places[0].max() + 1].max()
+        return max(least, float(highest))
+
     def joined(level: float) -> bool:
-        lakes = ndimage.label(heights <= level)[0][places][np.isfinite(heights[places])]
+        lakes = ndimage.label(heights <= level)[0][places]
         return bool(lakes.all() and (lakes == lakes[:1]).all())
 
     levels = np.append(least, np.sort(heights[(heights > least) & np.isfinite(heights)]))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,15 @@ from driftopt.analysis.potential import Potential, refuse_rate
 _MEAN, _EXPONENTIAL = 0, 1
 # A target must be this many times deeper than the minimum is uncertain.
 _LEAST_DEPTH = 1000
+_NOISE = 1e-13
+
+
+class Slopes(NamedTuple):
+    values: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
+    gradient_errors: np.ndarray  # As lengths.
+    laplacian_errors: np.ndarray
 
 
 class GridPotential(Potential):
@@ -71,12 +80,12 @@ class GridPotential(Potential):
 
     def gradient(self, w: Any) -> Any:
         """In the structure of `x0`. It is zero in the target."""
-        flat = self._at(w, lambda points: self.slopes(self._cover(points))[0])
+        flat = self._at(w, lambda points: self.slopes(self._cover(points)).gradients)
         return self.domain.layout.unflatten(flat)
 
     def hessian(self, w: Any) -> np.ndarray:
         """A matrix over the flattened coordinates."""
-        return self._at(w, lambda points: self.slopes(self._cover(points))[1])
+        return self._at(w, lambda points: self.slopes(self._cover(points)).hessians)
 
     def covers(self, points: np.ndarray) -> np.ndarray:
         """Which rows of flat points the present grid answers for."""
@@ -87,8 +96,8 @@ class GridPotential(Potential):
         within = ((ends[0] - slack <= z) & (z <= ends[1] + slack)).all(axis=1)
         return within & (self._corner_heights(z).min(axis=1) <= self._hitting.level + 1)
 
-    def slopes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """At rows that it `covers`: gradients, Hessians, and the errors of a slope and a trace."""
+    def slopes(self, points: np.ndarray) -> Slopes:
+        """At rows of flat points that the grid `covers`."""
         series, errors = (each[:, _EXPONENTIAL] for each in self._series(points))
         axes, scale = self._energy.axes, math.exp(self._log_scale)
         sinh, cosh = (scale * each(series[:, :1]) for each in (np.sinh, np.cosh))
@@ -97,11 +106,15 @@ class GridPotential(Potential):
         slope_error = np.linalg.norm(derivatives(errors, len(axes), 1), axis=1)
         trace_error = np.einsum("nii->n", derivatives(errors, len(axes), 2))
         trace_error += 2 * slope_error * np.linalg.norm(first, axis=1)
-        return (
+        # Deep in a trap the potential is flat to more digits than its logarithm holds.
+        noise = _NOISE * series[:, 0]
+        spacing = self._field.spacing(self._energy.to_z(points))
+        return Slopes(
+            1 + sinh[:, 0],
             cosh * first @ axes,
             axes.T @ hessians @ axes,
-            cosh[:, 0] * slope_error,
-            cosh[:, 0] * trace_error,
+            cosh[:, 0] * (slope_error + noise / spacing),
+            cosh[:, 0] * (trace_error + noise / spacing**2),
         )
 
     def _potentials(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

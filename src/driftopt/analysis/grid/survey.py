@@ -79,6 +79,12 @@ class Survey:
 def survey(landscape: Landscape, beta: float) -> Survey:
     """Scan around the start, and then around each deeper well that turns up."""
     space, domain = Space(landscape.domain), landscape.domain
+    first, again = landscape.values(np.array([landscape.start] * 2))
+    if abs(first - again) > 16 * landscape.epsilon * abs(first):
+        raise ValueError(
+            f"The objective gave {first:.6g} and then {again:.6g} at one point. A grid needs the "
+            "same value each time; fix its random numbers."
+        )
     axes = np.eye(landscape.dimension)[domain.lower < domain.upper]
     energy = Energy(landscape, beta, landscape.start, axes, space.width / 2)
     scan = _scan(energy, energy.scale / 16, _REACH * energy.scale.max(), growth=4)
@@ -115,7 +121,8 @@ def widths(energy: Energy, points: np.ndarray, rises: np.ndarray) -> np.ndarray:
     moves = distances[:, :, None] * np.eye(energy.dimension)[:, None]
     probes = points[:, None, None, None] + np.array([moves, -moves])
     heights = energy(probes) - energy(points)[:, None, None, None]
-    climbed = (~(heights <= rises[:, None, None, None])).any(axis=1)
+    walls = ~np.isfinite(heights)  # Beside one, the other side decides.
+    climbed = ((heights > rises[:, None, None, None]) & ~walls).any(axis=1) | walls.all(axis=1)
     last = np.where(climbed.any(axis=2), np.maximum(climbed.argmax(axis=2) - 1, 0), -1)
     lower, upper = energy.bounds
     return np.minimum(distances[np.arange(energy.dimension), last], upper - lower)

@@ -1,7 +1,7 @@
 """The target set on a grid: where its edge cuts the links, and how much it weighs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -49,7 +49,7 @@ class Target:
         beside = np.rint(np.interp(edges, axis, np.arange(len(axis))) * 8) / 8
         crowded = np.isin(np.arange(len(axis)), beside[(beside > 0) & (beside < len(axis) - 1)])
         axis = graded(np.union1d(axis[~crowded | (axis == 0)], edges[np.abs(edges) > 0]))
-        return replace(mesh, axes=[axis], heights=self.energy.walled(divide(axis, 2)[:, None]))
+        return mesh.on([axis])
 
 
 def solve_mass(survey: Survey, target: Target, effort: Effort) -> tuple[float, float]:
