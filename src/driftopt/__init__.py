@@ -1,9 +1,11 @@
 """Global minimization of non-convex functions by Langevin dynamics."""
 
+import importlib
+from types import ModuleType
+
 # Importing JAX takes a second, so each name loads on first use.
 lazy from driftopt import optax as optax  # Not in __all__, where it would hide optax itself.
 lazy from driftopt import problems, theory
-lazy from driftopt import torch as torch  # Not in __all__, because PyTorch is optional.
 lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
 lazy from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 lazy from driftopt.analysis.drift import Drift
@@ -57,3 +59,10 @@ __all__ = [
     "simulate",
     "theory",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """PyTorch is optional, so tools that list the names here must not meet `torch`."""
+    if name == "torch":
+        return importlib.import_module("driftopt.torch")
+    raise AttributeError(f"module 'driftopt' has no attribute {name!r}")
