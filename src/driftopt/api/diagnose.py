@@ -77,7 +77,6 @@ def diagnose(
     search = _search(keywords, target)
 
     domain = read_domain(**region)
-    dimension = int((domain.lower < domain.upper).sum())
     landscape = Landscape(fun, domain, **calling)
     draw = starts_of(landscape, rng)
     starts = draw(64).astype(float)
@@ -86,23 +85,23 @@ def diagnose(
     typical = float(np.median(heights))
     target = default_target(levels, typical) if target is None else target
     _check_target(target, search, heights)
-    eps = target - search.fun
     known = [search.x, *(x for minimum in search.minima for x in minimum.positions)]
     bottoms = bottoms_among(landscape, [domain.layout.flatten(x, "x") for x in known], target)
 
     oracle, _ = read_gradients(fun, replace(domain, starts=bottoms), **calling)
     course = Course(oracle, domain, target)
     usual = _WORK // course.work if course.is_compiled else _CALLS // oracle.gradient_cost
-    trials = Trials(course, draw, rng, budget or max(usual, _LEAST_BUDGET))
+    budget = budget or max(usual, _LEAST_BUDGET)
+    trials = Trials(course, landscape, target - search.fun, draw, rng, budget)
     with np.errstate(all="ignore"):  # Unstable settings are tried on purpose.
-        scales = measure_scales(landscape, trials, bottoms, eps)
-        barrier = find_barrier(landscape, trials, scales, bottoms)
+        scales = measure_scales(trials, bottoms)
+        barrier = find_barrier(trials, scales, bottoms)
         climb = barrier.value if barrier.value < math.inf else 0
-        settings = lattice(scales, dimension, eps, max(typical - search.fun, climb))
+        settings = lattice(trials, scales, max(typical - search.fun, climb))
         highest = Setting(scales.stable_step, 16 * scales.cold_beta)
-        fastest, advice = advise(trials, settings, highest, landscape.values, step_size, beta)
+        fastest, advice = advise(trials, settings, highest, step_size, beta)
 
-    others = Consultation(landscape, keywords | {"x0": search.x}, dimension)
+    others = Consultation(landscape, keywords | {"x0": search.x}, trials.dimension)
     assumptions = others.assumptions()
     return Diagnosis(
         advice=advice,
@@ -110,13 +109,13 @@ def diagnose(
         target=target,
         minimum=Estimate(search.fun, -math.inf, search.fun, "upper bound"),
         x=search.x,
-        dimension=dimension,
+        dimension=trials.dimension,
         random_starts=bool(np.ptp(starts, axis=0).any()),
         compiled=course.is_compiled,
         barrier=barrier,
         poincare=others.poincare(advice.beta, trials.budget),
         assumptions=assumptions,
-        guarantee=others.guarantee(assumptions, eps, starts, bottoms),
+        guarantee=others.guarantee(assumptions, trials.eps, starts, bottoms),
         omissions=others.omissions,
         search_evaluations=search.nfev,
         trial_steps=trials.spent,

@@ -1,7 +1,6 @@
 """The order of the trials: tune, measure, and then turn to any beta that was asked for."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -19,7 +18,6 @@ def advise(
     trials: Trials,
     lattice: np.ndarray,
     highest: Setting,
-    evaluate: Callable[[np.ndarray], np.ndarray],
     step_size: float | None,
     beta: float | None,
 ) -> tuple[Forecast, Forecast]:
@@ -32,13 +30,21 @@ def advise(
             if guess:
                 best, steps = guess.setting, guess.steps.value
             else:
-                settings = np.unique(lattice.clip(lower, upper), axis=0)
+                # Hot chains climb steep walls, and there they need smaller steps.
+                shrinks = [[1, 1], [2**-4, 1], [2**-8, 1]] if beta else [[1, 1]]
+                settings = np.concatenate([lattice * shrink for shrink in shrinks])
+                settings = np.unique(settings.clip(lower, upper), axis=0)
                 with trials.allowance(_SCOUTING * budget):
-                    best, steps = scout(trials, settings, evaluate)
+                    best, steps = scout(trials, settings)
             best, steps = refine(trials, best, steps, lower, upper)
             return measure(trials, best, steps)
 
     fastest = tuned(None, trials.left * (_TUNING if beta else 1))
+    if step_size and fastest.hits and fastest.hits.diverged.all():
+        raise ValueError(
+            f"step_size is {step_size:g}, and the chains diverged at every beta tried. Give a "
+            "smaller one, or leave it out."
+        )
     if beta is None:
         return fastest, fastest
     if beta <= fastest.beta or fastest.steps.high == math.inf:

@@ -20,16 +20,16 @@ class Scales(NamedTuple):
     cold_beta: float  #: At this beta the target holds nearly all of the Gibbs measure.
 
 
-def measure_scales(landscape: Landscape, trials: Trials, bottoms: np.ndarray, eps: float) -> Scales:
-    """`bottoms` are minimizers inside the target, whose edge is `eps` above the lowest."""
-    target = trials.course.target
+def measure_scales(trials: Trials, bottoms: np.ndarray) -> Scales:
+    """`bottoms` are minimizers inside the target."""
+    landscape, target, eps = trials.landscape, trials.course.target, trials.eps
     stable = 2 / min(_curvature(landscape, bottom, target, trials.rng) for bottom in bottoms)
-    cold = 8 * (landscape.dimension + 2) / eps
+    cold = 8 * (trials.dimension + 2) / eps
     for top in stable * 2.0 ** -np.arange(1, 60, 8):
         steps = top * 2.0 ** -np.arange(8)
         heat = Heat(trials, np.column_stack([steps, np.full(8, cold)]), chains=16).run(16)
         before = landscape.values(heat.starts.astype(float)).reshape(8, -1)
-        descends = (heat.values(landscape.values) <= before + eps).all(axis=1)
+        descends = (heat.values() <= before + eps).all(axis=1)
         if descends.any():
             return Scales(stable, float(steps[descends.argmax()]), cold)
     raise ValueError(
@@ -38,8 +38,9 @@ def measure_scales(landscape: Landscape, trials: Trials, bottoms: np.ndarray, ep
     )
 
 
-def lattice(scales: Scales, dimension: int, eps: float, relief: float) -> np.ndarray:
+def lattice(trials: Trials, scales: Scales, relief: float) -> np.ndarray:
     """Rows of a step size and a beta. `relief` is the height of the hills above the minimum."""
+    dimension, eps = trials.dimension, trials.eps
     top = min(scales.stable_step / 2**0.5, 8 * scales.safe_step)
     steps = top * 2.0 ** -np.arange(1 + math.ceil(math.log2(4 * top / scales.safe_step)))
     hottest = max(0.25 / max(relief, eps), special.gammaincinv(dimension / 2, _LEAST_MASS) / eps)

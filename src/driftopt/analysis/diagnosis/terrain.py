@@ -59,9 +59,7 @@ def bottoms_among(landscape: Landscape, minima: list[np.ndarray], target: float)
     return points[depths >= depths[0] / 4][:_BOTTOMS]
 
 
-def find_barrier(
-    landscape: Landscape, trials: Trials, scales: Scales, bottoms: np.ndarray
-) -> Estimate:
+def find_barrier(trials: Trials, scales: Scales, bottoms: np.ndarray) -> Estimate:
     """The highest climb to one of `bottoms` that chains face, once they have descended."""
     step_size, target = scales.safe_step / 2, trials.course.target
     with trials.allowance(_SHARE * trials.budget):
@@ -73,7 +71,7 @@ def find_barrier(
     def climb(home: np.ndarray) -> float:
         goals = bottoms[np.linalg.norm(bottoms - home, axis=1).argsort()[:_GOALS]]
         return min(
-            least_climb(landscape, home, goal, target, step_size, iterations, trials.rng)
+            least_climb(trials.landscape, home, goal, target, step_size, iterations, trials.rng)
             for goal in goals
         )
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from driftopt.analysis.hitting.race import Course, Race
 from driftopt.analysis.hitting.watch import NEVER
+from driftopt.analysis.landscape import Landscape
 from driftopt.dynamics.noise import new_key
 
 # Every heat runs in tiles of one width, so that one compilation serves them all.
@@ -20,19 +22,26 @@ class Setting(NamedTuple):
     beta: float
 
 
+@dataclass
 class Trials:
-    """`draw(n)` gives the starts of n chains. The budget counts steps of single chains."""
+    """One function with its target and starts, and what is left to spend on them."""
 
-    def __init__(
-        self,
-        course: Course,
-        draw: Callable[[int], np.ndarray],
-        rng: np.random.Generator,
-        budget: float,
-    ) -> None:
-        self.course, self.draw, self.rng, self.budget = course, draw, rng, budget
-        self.width = 2 ** int(math.log2(np.clip(_TILE_WORK / course.work, _NARROWEST, _WIDEST)))
-        self.spent = 0
+    course: Course
+    landscape: Landscape
+    eps: float  #: The height of the target above the minimum.
+    draw: Callable[[int], np.ndarray]  #: Gives the starts of so many chains.
+    rng: np.random.Generator
+    budget: float  #: In steps of single chains.
+    spent: int = 0
+
+    @property
+    def dimension(self) -> int:
+        """How many coordinates the bounds leave free."""
+        return self.course.oracle.space.dimension
+
+    @property
+    def width(self) -> int:
+        return 2 ** int(math.log2(np.clip(_TILE_WORK / self.course.work, _NARROWEST, _WIDEST)))
 
     @property
     def left(self) -> float:
@@ -87,8 +96,10 @@ class Heat:
         """For each setting, how many chains diverged."""
         return self.race.diverged.reshape(-1, self.chains).sum(axis=1)
 
-    def values(self, evaluate: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def values(self) -> np.ndarray:
         """Like `steps`, the value where each chain is: the target if it hit, else infinity."""
         values = np.where(np.isfinite(self.steps), self._trials.course.target, math.inf)
-        values.flat[self.race.out] = evaluate(self.race.positions.astype(float))
+        values.flat[self.race.out] = self._trials.landscape.values(
+            self.race.positions.astype(float)
+        )
         return np.where(np.isnan(values), math.inf, values)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from driftopt.analysis.diagnosis.trials import Heat, Setting, Trials
 
@@ -15,9 +15,7 @@ _SCOUTS, _FEW, _MANY = 8, 32, 160
 _STRIDES, _MOVES = (1, 1 / 2, 1 / 4, 1 / 8), 3
 
 
-def scout(
-    trials: Trials, settings: np.ndarray, evaluate: Callable[[np.ndarray], np.ndarray]
-) -> tuple[Setting, float]:
+def scout(trials: Trials, settings: np.ndarray) -> tuple[Setting, float]:
     """The first setting to get nearly all chains home, and about how many steps that takes.
 
     If the budget ends first, it gives the most promising one, and infinity.
@@ -35,7 +33,7 @@ def scout(
                 return best, steps
         affordable = trials.left / (3 * horizon * _SCOUTS)
         if affordable < heat.running.sum():
-            ranked = _by_promise(heat, evaluate, trials.course.target)
+            ranked = _by_promise(trials, heat)
             if affordable < 1:
                 return Setting(*settings[ranked[0]].tolist()), math.inf
             heat.drop(ranked[int(affordable) + 1 :])
@@ -78,13 +76,12 @@ def _contest(trials: Trials, settings: np.ndarray, steps: float) -> tuple[Settin
     return Setting(*settings[0].tolist()), float(needed)
 
 
-def _by_promise(
-    heat: Heat, evaluate: Callable[[np.ndarray], np.ndarray], target: float
-) -> np.ndarray:
-    """The running settings: first those with recent hits, then those fewest kT above the target."""
-    steps, values = heat.steps, heat.values(evaluate)
+def _by_promise(trials: Trials, heat: Heat) -> np.ndarray:
+    """The running settings: first those with recent hits, then those with the shortest odds."""
+    steps, beta, heat_in_kt = heat.steps, heat.settings[:, 1], trials.dimension / 2
     recent = ((steps > heat.horizon / 8) & np.isfinite(steps)).sum(axis=1)
-    still_out = np.where(np.isfinite(steps), math.inf, values)
-    height = heat.settings[:, 1] * (still_out.min(axis=1) - target)
-    order = np.lexsort([height, -recent])
+    lowest = np.where(np.isfinite(steps), math.inf, heat.values()).min(axis=1)
+    # Too cold shows as a height that heat does not explain, and too hot as a target of little mass.
+    trapped = np.maximum(beta * (lowest - trials.course.target) - heat_in_kt, 0)
+    order = np.lexsort([trapped - np.log(special.gammainc(heat_in_kt, beta * trials.eps)), -recent])
     return order[heat.running[order]]

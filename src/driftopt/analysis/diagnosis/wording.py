@@ -43,7 +43,7 @@ def _advice(found: Diagnosis) -> Iterator[str]:
         yield (
             f"No setting got 95% of its chains there in the {found.trial_steps:,} steps of these "
             "trials. Give a higher target or a larger budget, or use minimize's default method, "
-            f"which alternates hot and cold. The most promising was {_call(fastest)} [estimated]."
+            f"which alternates hot and cold. The figures below are for {_call(advice)}."
         )
     elif advice is fastest:
         yield f"{_call(advice)} is the fastest that the trials found [estimated]."
@@ -105,7 +105,7 @@ def _assumptions(found: Diagnosis) -> Iterator[str]:
         yield f"They were not checked. {found.omissions['assumptions']}"
         return
     for finding in found.assumptions.holder, found.assumptions.dissipativity:
-        yield f"{finding} [estimated]"
+        yield f"{str(finding).removesuffix('.')} [estimated]."
     yield (
         "Sampling can refute an assumption, and cannot prove one. Assumption 1, on the potential, "
         "was not checked. Assumptions 4 and 5 are about noisy gradients, and these are exact."
@@ -138,7 +138,7 @@ def _count(steps: Estimate) -> str:
     if steps.kind == "lower bound":
         return f"at least {_number(steps.low)} steps [bounded]"
     interval = f"{_number(steps.low)} to {_number(steps.high)}"
-    return f"{_number(steps.value)} steps [{steps.kind}: {interval}]"
+    return f"{_number(steps.value)} step{'s' * (steps.value != 1)} [{steps.kind}: {interval}]"
 
 
 def _number(value: float) -> str:
