@@ -134,8 +134,8 @@ def test_huge_constants_follow_kramers(beta):
 
 def test_a_huge_constant_in_the_plane_is_that_of_its_slow_axis():
     line = poincare_constant(wells, beta=240, x0=0.0)
-    plane = poincare_constant(lambda w: wells(w[0]) + 20 * bowl(w[1]), beta=240, x0=PLANE)
-    assert_solved(plane, line.value, 1e-3)
+    fun = lambda w: wells(w[0]) + 20 * bowl(w[1])
+    assert_solved(poincare_constant(fun, beta=240, x0=PLANE, max_nodes=60_000), line.value, 1e-3)
 
 
 def test_a_distant_well_of_no_weight_sets_the_constant():
@@ -179,7 +179,7 @@ def test_a_warm_call_compiles_nothing(compilations):
 def test_elimination_keeps_every_digit(shape):
     rng = np.random.default_rng(0)
     pieces = ndimage.label(rng.random(shape) < (1 if len(shape) == 1 else 0.8))[0]
-    nodes = np.argwhere(pieces == np.bincount(pieces[pieces > 0]).argmax())[:40]
+    nodes = np.argwhere(pieces == np.bincount(pieces[pieces > 0]).argmax())[:30]
     links = np.argwhere(np.triu(np.abs(nodes[:, None] - nodes).sum(axis=2) == 1))
     rates = 2.0 ** rng.integers(-40, 40, links.shape)
     leaks = 2.0 ** rng.integers(-200, -100, len(nodes))

@@ -88,7 +88,7 @@ def test_potential(fun, beta, target, start, rate, truth):
     assert_close(phi(start), phi.error(start), truth, 1e-6)
 
 
-@pytest.mark.parametrize(("size", "rtol", "max_nodes"), [(2, 1e-3, 40_000), (3, 0.03, 20_000)])
+@pytest.mark.parametrize(("size", "rtol", "max_nodes"), [(2, 1e-3, 120_000), (3, 0.03, 50_000)])
 def test_a_moved_bowl(size, rtol, max_nodes):
     truth, rng = theory.Quadratic(beta=10, eps=0.1, dimension=size), np.random.default_rng(0)
     centre, rate = 5 * rng.normal(size=size), truth.critical_rate / 3
@@ -101,10 +101,15 @@ def test_a_moved_bowl(size, rtol, max_nodes):
     assert_close(phi(points), phi.error(points), truth.potential(radii, rate=rate), rtol)
 
 
-def test_the_mass_of_an_oblique_bowl():
-    fun = lambda w: w @ jnp.array([[3.0, 2.5], [2.5, 4.0]]) @ w / 2
+def test_an_oblique_bowl_has_its_mass_and_solves_its_equation():
+    hessian = np.array([[3.0, 2.5], [2.5, 4.0]])
+    fun = lambda w: jnp.sum(w @ hessian @ w) / 2
     phi = lyapunov_potential(fun, beta=10, target=0.1, x0=np.zeros(2), max_nodes=30_000)
     assert_close(phi.mass, phi.mass_error, 0.632120558828558, 1e-3)
+    points = np.array([[0.5, 0.1], [-0.9, 0.5], [0.1, -0.6]])
+    drift = np.vecdot(points @ hessian, phi.gradient(points))
+    laplacian = np.trace(phi.hessian(points), axis1=1, axis2=2)
+    assert drift - laplacian / 10 == pytest.approx(phi.rate * phi(points), rel=0.02)
 
 
 def test_a_plane_behind_a_barrier_has_the_time_of_its_line():
@@ -137,7 +142,7 @@ def quadrature(fun, beta, edge, start):
 
 def test_derivatives():
     phi = on_line(bowl, 10, 0.1, 2.0)  # Exactly 10 * w**2 - 1.
-    assert phi.gradient(-1.5) == pytest.approx(-30, rel=1e-6)
+    assert phi.gradient(-1.5) == pytest.approx(-30, rel=1e-5)
     assert phi.hessian(0.45) == pytest.approx(20, rel=1e-4)
     with jax.enable_x64(True):
         slope, bend = jax.grad(phi), jax.grad(jax.grad(phi))

@@ -18,7 +18,7 @@ type Method = Literal["grid", "simulation"] | None
 
 # By dimension. The limits keep memory to about 2 GB.
 _RTOL = {1: 1e-6, 2: 1e-3, 3: 1e-2}
-_MAX_NODES = {1: 300_000, 2: 500_000, 3: 120_000}
+_MAX_NODES = {1: 300_000, 2: 400_000, 3: 120_000}
 
 
 def poincare_constant(

@@ -61,7 +61,7 @@ class Energy:
 
     def to_x(self, z: np.ndarray) -> np.ndarray:
         lower, upper = self._inner_bounds
-        return np.minimum(np.maximum(self.origin + z @ self.axes, lower), upper)
+        return (self.origin + z @ self.axes).clip(lower, upper)
 
     def to_z(self, x: np.ndarray) -> np.ndarray:
         return (x - self.origin) @ self.axes.T

@@ -31,7 +31,7 @@ class Solution(NamedTuple):
     log_time: float  # Of one over the critical rate.
     sites: np.ndarray  # Where each node is. Those just inside the target are moved on to its edge.
     times: np.ndarray  # At each, E tau and E (exp(rate * tau) - 1) / rate. NaN deeper inside.
-    edge_time: float  # The longest of them next to the target.
+    edge_time: float  # The most that they grow over one link from the target.
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,6 @@ class Field:
         share = np.where(np.arange(series.shape[-1]) | (points.shape[1] > 1), 0.25, 1e-3)
         return series, error + share * np.abs(fits[-1] - fits[-2])
 
-    def spacing(self, points: np.ndarray) -> np.ndarray:
-        """The shortest side of the finest grid's cell at each point."""
-        chain = self.solutions[-1].chain
-        cells = chain.locate(points).astype(int).T
-        sides = [np.diff(a).take(i, mode="clip") for a, i in zip(chain.axes, cells, strict=True)]
-        return np.min(sides, axis=0)
-
     @cached_property
     def _tables(self) -> list[tuple[Chain, np.ndarray, np.ndarray]]:
         return [(s.chain, s.sites, np.arcsinh(s.times / self.unit)) for s in self.solutions[-3:]]
@@ -74,6 +67,7 @@ class Hitting(NamedTuple):
     field: Field | None  # None unless the rate is clearly below the critical one.
     level: float  # The field holds where the energy is below this,
     error: float  # with this much more relative error, from the ceiling, walls and rounding.
+    usual_error: np.ndarray  # Added to that of each fit, which may be small by chance.
 
 
 def solve_hitting(
@@ -87,13 +81,14 @@ def solve_hitting(
     if problem.is_supercritical(critical.value + critical.error) or any(
         problem.is_supercritical(solution.log_time) for solution in refined.solutions[-3:]
     ):
-        return Hitting(critical, None, 0, 0)
+        return Hitting(critical, None, 0, 0, np.zeros(2))
     first = next(
         i for i, s in enumerate(refined.solutions) if not problem.is_supercritical(s.log_time)
     )
     cutoff = 2 * _field_shift(refined.solutions[0], refined.narrow, refined.mesh.level)
     field = Field(refined.parts[first:], refined.solutions[first:])
-    return Hitting(critical, field, refined.mesh.level, cutoff + refined.other_error)
+    error = cutoff + refined.other_error
+    return Hitting(critical, field, refined.mesh.level, error, problem.usual_error(field))
 
 
 @dataclass(frozen=True)
@@ -142,7 +137,7 @@ class _Problem:
             )
         sites = chain.points.copy()
         sites[far], times[far] = sites[near] + shares[:, None] * (sites[far] - sites[near]), 0
-        return Solution(chain, log_time, sites, times, float(times[near].max()))
+        return Solution(chain, log_time, sites, times, float((times[near].T / shares).max()))
 
     def rate(self, solution: Solution) -> float:
         return math.exp(-solution.log_time)
@@ -159,16 +154,18 @@ class _Problem:
             return error
         if any(self.is_supercritical(solution.log_time) for solution in solutions[-3:]):
             return math.inf
-        chain = solutions[0].chain
-        level = self.target.height + _HEADROOM[len(chain.axes)]
-        outside = chain.heights > self.target.height
-        nodes = np.flatnonzero(
-            outside & (chain.heights <= max(level, chain.heights[outside].min()))
-        )
-        probes = chain.points[np.random.default_rng(0).choice(nodes, _PROBES)]
+        field = Field(parts, solutions)
         wanted = self.wanted[self.survey.energy(self.wanted) > self.target.height][:_PROBES]
-        errors = Field(parts, solutions).series(np.concatenate([probes, wanted]))[1][..., 0]
-        return max(error, np.quantile(errors[:_PROBES], 0.8), errors[_PROBES:].max(initial=0))
+        errors = field.series(wanted)[1][..., 0]
+        return max(error, self.usual_error(field).max(), errors.max(initial=0))
+
+    def usual_error(self, field: Field) -> np.ndarray:
+        """For each of the two times, one that most of the field near the target is within."""
+        chain = field.solutions[0].chain
+        heights = np.where(chain.heights > self.target.height, chain.heights, np.inf)
+        level = max(self.target.height + _HEADROOM[len(chain.axes)], heights.min())
+        probes = np.random.default_rng(0).choice(chain.points[heights <= level], _PROBES)
+        return np.quantile(field.series(probes)[1][..., 0], 0.75, axis=0)
 
 
 def _sum_moments(

@@ -13,8 +13,8 @@ from driftopt.analysis.grid.survey import widths
 # A cell is halved if the energy's second difference across it is greater than this,
 _BEND = {1: 1.5, 2: 3.0, 3: 4.0}
 # or if it climbs more than this, or in a deep landscape more than a share of the depth.
-_CLIMB = {1: 2.0, 2: 8.0, 3: 8.0}
-_CLIMB_SHARE = {1: 1 / 1000, 2: 1 / 24, 3: 1 / 6}
+_CLIMB = 8.0
+_CLIMB_SHARE = {1: 1 / 200, 2: 1 / 24, 3: 1 / 6}
 # Neighbouring cells differ by at most this factor, and none is more than this share of its axis.
 _GRADING = 2.5
 _LONGEST = 0.3
@@ -34,6 +34,7 @@ class Mesh:
     heights: np.ndarray  # At the corners of the cells, and halfway between.
     level: float  # The highest place that matters, or pass on the way to one.
     margin: float
+    target: float
 
     @property
     def ceiling(self) -> float:
@@ -77,7 +78,7 @@ def fit_mesh(
             break
         heights = _heights(energy, axes)
         passes = _pass_level(heights, tuple(map(_nearest, halved, places.T, strict=True)), level)
-        mesh = Mesh(energy, axes, heights, level if math.isinf(passes) else passes, margin)
+        mesh = Mesh(energy, axes, heights, level if math.isinf(passes) else passes, margin, target)
         finer = [_improve(mesh, axis) for axis in range(energy.dimension)]
         if sum(map(len, finer)) > sum(map(len, axes)):
             axes = finer
@@ -148,14 +149,14 @@ def _improve(mesh: Mesh, index: int) -> np.ndarray:
     heights = np.moveaxis(mesh.heights, index, 0).reshape(2 * len(axis) - 1, -1)
     left, middle, right = heights[:-2:2], heights[1::2], heights[2::2]
     bend, climb = left - 2 * middle + right, np.abs(right - left)
-    lowest = np.minimum(np.minimum(left, middle), right)
+    lowest = np.min([left, middle, right], axis=0)
     # A valley may run between the points, as deep as a parabola through them.
     dips = np.fmin(lowest, np.where(climb < 2 * bend, middle - climb**2 / (8 * bend), np.inf))
     slack = 1 + np.maximum(lowest - mesh.level, 0) / 2
-    # A slow mode can live on a straight slope, and not on one that steepens.
-    steep = climb - 8 * np.abs(bend) > max(
-        _CLIMB[dimension], _CLIMB_SHARE[dimension] * mesh.ceiling
-    )
+    # A slow mode can live on a straight slope, and not on one that steepens, except just
+    # outside the target.
+    steep = climb - 8 * np.abs(bend) > max(_CLIMB, _CLIMB_SHARE[dimension] * mesh.ceiling)
+    steep |= (climb > _CLIMB / 2) & (lowest < mesh.target + _CLIMB) & (lowest + climb > mesh.target)
     rough = (
         (dips <= mesh.ceiling)
         & np.isfinite(bend)

@@ -23,7 +23,6 @@ from driftopt.analysis.potential import Potential, refuse_rate
 _MEAN, _EXPONENTIAL = 0, 1
 # A target must be this many times deeper than the minimum is uncertain.
 _LEAST_DEPTH = 1000
-_NOISE = 1e-13
 
 
 class Slopes(NamedTuple):
@@ -106,15 +105,16 @@ class GridPotential(Potential):
         slope_error = np.linalg.norm(derivatives(errors, len(axes), 1), axis=1)
         trace_error = np.einsum("nii->n", derivatives(errors, len(axes), 2))
         trace_error += 2 * slope_error * np.linalg.norm(first, axis=1)
-        # Deep in a trap the potential is flat to more digits than its logarithm holds.
-        noise = _NOISE * series[:, 0]
-        spacing = self._field.spacing(self._energy.to_z(points))
+        values, gradients = 1 + sinh[:, 0], cosh * first @ axes
+        # The true potential solves its equation, so what is left of that is error for certain.
+        drift = np.vecdot(self._energy.landscape.gradients(points), gradients) - self.rate * values
+        residual = np.abs(self.beta * drift - np.einsum("nii->n", hessians))
         return Slopes(
-            1 + sinh[:, 0],
-            cosh * first @ axes,
+            values,
+            gradients,
             axes.T @ hessians @ axes,
-            cosh[:, 0] * (slope_error + noise / spacing),
-            cosh[:, 0] * (trace_error + noise / spacing**2),
+            cosh[:, 0] * slope_error,
+            cosh[:, 0] * trace_error + 2 * residual,
         )
 
     def _potentials(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,6 +133,7 @@ class GridPotential(Potential):
                 f"The grid does not resolve the potential at {name(worst)}. Lower rate or beta, "
                 "or raise max_nodes."
             )
+        error = np.where(error > 0, error + self._hitting.usual_error[column], 0)
         with np.errstate(over="ignore"):
             times = unit * np.sinh(y)
             return times, unit * np.cosh(y) * np.expm1(error) + times * self._hitting.error

@@ -177,9 +177,7 @@ def _thin(heights: np.ndarray) -> np.ndarray:
 
 def _fold(energy: Energy, z: np.ndarray) -> np.ndarray:
     """Reflect at the bounds. Clipping would leave a plateau for a descent to rest on."""
-    lower, upper = energy.bounds
-    inside = np.minimum(np.maximum(z, lower), upper)
-    return np.minimum(np.maximum(2 * inside - z, lower), upper)
+    return (2 * z.clip(*energy.bounds) - z).clip(*energy.bounds)
 
 
 def _descent_slopes(scan: Scan) -> np.ndarray:
