@@ -76,7 +76,7 @@ def test_pytrees():
     ("fun", "beta", "x0"),
     [(bowl, 10, 0.0), (tilted, 4, 0.0), (tilted, 30, 0.0), (bowl, 10, np.zeros(2))],
 )
-def test_our_own_potential_stands_at_its_rate_and_falls_above_it(fun, beta, x0):
+def test_our_own_potential_stands_at_its_rate(fun, beta, x0):
     phi = lyapunov_potential(fun, beta=beta, target=0.1, x0=x0, max_nodes=30_000)
     own = check_drift(fun, phi, beta=beta, target=0.1, rate=phi.rate, samples=500)
     assert not own.refuted

@@ -141,8 +141,9 @@ def quadrature(fun, beta, edge, start):
 
 
 def test_derivatives():
-    phi = on_line(bowl, 10, 0.1, 2.0)  # Exactly 10 * w**2 - 1.
-    assert phi.gradient(-1.5) == pytest.approx(-30, rel=1e-5)
+    # It is exactly 10 * w**2 - 1.
+    phi = lyapunov_potential(bowl, beta=10, target=0.1, rate=2.0, x0=0.0, rtol=1e-8)
+    assert phi.gradient(-1.5) == pytest.approx(-30, rel=1e-6)
     assert phi.hessian(0.45) == pytest.approx(20, rel=1e-4)
     with jax.enable_x64(True):
         slope, bend = jax.grad(phi), jax.grad(jax.grad(phi))

@@ -99,15 +99,19 @@ def limit[Solution](
     return float(value), float(error + refined.other_error), cutoff
 
 
-def extrapolate(parts: Sequence[int], values: Sequence[Any]) -> tuple[Any, Any]:
-    """Richardson's limit from the last two grids, and its error from how earlier limits differ."""
-    limits = [
-        fine + (fine - coarse) / ((many / few) ** 2 - 1)
-        for (few, coarse), (many, fine) in itertools.pairwise(zip(parts, values, strict=True))
-    ]
+def richardson(parts: Sequence[int], values: Sequence[Any]) -> Any:
+    """The limit of two grids' values, if their error goes with the square of the spacing."""
+    return values[1] + (values[1] - values[0]) / ((parts[1] / parts[0]) ** 2 - 1)
+
+
+def extrapolate(parts: Sequence[int], values: Sequence[float]) -> tuple[float, float]:
+    """The limit of the last two grids, and its error from how earlier limits differ."""
+    limits = list(
+        map(richardson, itertools.pairwise(parts), itertools.pairwise(values), strict=True)
+    )
     # The earlier change counts too, as two limits may agree by chance.
     changes = np.abs(np.diff(limits[-3:], axis=0))
-    return limits[-1], 3 * np.maximum(changes[-1], changes[0] * (parts[-2] / parts[-1]) ** 3)
+    return limits[-1], 3 * max(changes[-1], changes[0] * (parts[-2] / parts[-1]) ** 3)
 
 
 def check_error(error: float, refined: Refined[Any], what: str) -> None:

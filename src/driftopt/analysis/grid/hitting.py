@@ -1,5 +1,6 @@
 """The time to reach the target from every node: its mean, its exponential moment and its tail."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from driftopt.analysis.grid.chain import Chain
 from driftopt.analysis.grid.constant import LogTime, time_error, with_tails
-from driftopt.analysis.grid.convergence import Effort, Refined, check_error, converge, extrapolate
+from driftopt.analysis.grid.convergence import Effort, Refined, check_error, converge, richardson
 from driftopt.analysis.grid.elimination import Stage, eliminate, solve
 from driftopt.analysis.grid.energy import GridError
 from driftopt.analysis.grid.mesh import Mesh
@@ -22,6 +23,9 @@ from driftopt.analysis.grid.taylor import fit_series
 _HEADROOM = {1: 40, 2: 16, 3: 5}
 _PROBES = 48
 _MOST_TERMS = 3000
+
+
+type _Table = tuple[Chain, np.ndarray, np.ndarray]
 
 
 class Solution(NamedTuple):
@@ -51,15 +55,19 @@ class Field:
 
     def series(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Taylor series of shape `(points, 2, terms)`, and the error of each coefficient."""
-        fits = [fit_series(*table, points) for table in self._tables]
-        series, error = extrapolate(self.parts[-len(fits) :], fits)
+        earlier, last = ([fit_series(*table, points) for table in pair] for pair in self._pairs)
+        before, series = richardson(self.parts[-3:-1], earlier), richardson(self.parts[-2:], last)
         # At one point the limits may agree by chance. The fits' own difference seldom vanishes too.
-        share = np.where(np.arange(series.shape[-1]) | (points.shape[1] > 1), 0.25, 1e-3)
-        return series, error + share * np.abs(fits[-1] - fits[-2])
+        share = 0.25 if points.shape[1] > 1 else 1e-3
+        return series, 3 * np.abs(series - before) + share * np.abs(last[1] - last[0])
 
     @cached_property
-    def _tables(self) -> list[tuple[Chain, np.ndarray, np.ndarray]]:
-        return [(s.chain, s.sites, np.arcsinh(s.times / self.unit)) for s in self.solutions[-3:]]
+    def _pairs(self) -> list[tuple[_Table, _Table]]:
+        tables = [(s.chain, s.sites, np.arcsinh(s.times / self.unit)) for s in self.solutions[-3:]]
+        pairs = list(itertools.pairwise(tables))
+        if len(tables[0][0].axes) == 1 and self.parts[-1] == 2 * self.parts[-2]:
+            return [(coarse, _thinned(fine, coarse)) for coarse, fine in pairs]
+        return pairs
 
 
 class Hitting(NamedTuple):
@@ -166,6 +174,16 @@ class _Problem:
         level = max(self.target.height + _HEADROOM[len(chain.axes)], heights.min())
         probes = np.random.default_rng(0).choice(chain.points[heights <= level], _PROBES)
         return np.quantile(field.series(probes)[1][..., 0], 0.75, axis=0)
+
+
+def _thinned(fine: _Table, coarse: _Table) -> _Table:
+    """The fine grid's values on the nodes of one with twice its spacing.
+
+    The error has a kink wherever the spacing changes. It cancels only between two equal fits.
+    """
+    chain, sites, values = coarse
+    same = fine[0].find(2 * chain.coordinates)
+    return chain, sites, np.where((values > 0) & (same >= 0)[:, None], fine[2][same], values)
 
 
 def _sum_moments(
