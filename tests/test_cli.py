@@ -355,6 +355,36 @@ def test_version_is_the_installed_one(run):
     assert run("--version") == (0, f"driftopt {importlib.metadata.version('driftopt')}\n", "")
 
 
+def test_diagnose_answers_in_words_and_in_json(run):
+    line = "diagnose tilted-well --x0 1 --target 0.1 --beta 4 --seed 0"
+    text, data = run(line), run(f"{line} --json")
+    assert (text.code, text.err, data.code) == (0, "", 0)
+    advice = data.json["advice"]
+    assert (advice["beta"], advice["steps"]["kind"]) == (4, "estimated")
+    assert f"GLD(step_size={advice['step_size']:.3g}, beta=4)" in text.out
+    assert data.json["barrier"]["value"] == pytest.approx(0.7171, abs=1e-3)
+    assert data.json["assumptions"]["holder"]["status"] == "refuted"
+
+
+def test_diagnose_exits_with_1_if_it_can_only_bound_the_steps(run):
+    outcome = run("diagnose tilted-well --x0 1 --target 1e-15 --budget 1e5 --json")
+    assert (outcome.code, outcome.json["advice"]["steps"]["high"]) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("model.py:loss", 2, "error: There is nowhere to start"),
+        ("model.py:loss --x0 1 --target 5", 2, "error: The chains would start"),
+        ("model.py:buggy --x0 1,2,3,4,5,6", 3, "ValueError: no "),
+    ],
+)
+def test_diagnose_fails_as_minimize_does(run, line, code, message):
+    outcome = run(f"diagnose {line}")
+    assert (outcome.code, outcome.out) == (code, "")
+    assert message in outcome.err
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -31,14 +31,14 @@ class Consultation:
 
     def poincare(self, beta: float, budget: float) -> PoincareConstant | None:
         steps = int(np.clip(budget / (32 * _CHAINS), _FEWEST_STEPS, _MOST_STEPS))
-        effort = {"method": "simulation", "chains": _CHAINS, "steps": steps}
+        effort: dict[str, Any] = {"method": "simulation", "chains": _CHAINS, "steps": steps}
         return self._on_grid(beta) or self._attempt(
             "poincare", lambda: poincare_constant(**self.keywords | effort, beta=beta)
         )
 
     def assumptions(self) -> Assumptions | None:
         domain = self.landscape.domain
-        if not self.landscape.traced and np.isfinite([domain.lower, domain.upper]).any():
+        if not self.landscape.traced and np.isfinite(np.append(domain.lower, domain.upper)).any():
             self.omissions["assumptions"] = (
                 "They are about all of space, and a plain Python function is not called outside "
                 "its bounds unless you call check_assumptions yourself."

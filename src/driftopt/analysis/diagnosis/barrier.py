@@ -10,7 +10,9 @@ from scipy.interpolate import make_interp_spline
 
 from driftopt.analysis.landscape import Landscape
 
-_IMAGES, _SAMPLES, _CHECK_EVERY = 48, 480, 50
+#: The points on a path.
+IMAGES = 48
+_SAMPLES, _CHECK_EVERY = 480, 50
 
 
 def least_climb(
@@ -24,7 +26,7 @@ def least_climb(
 ) -> float:
     """The greatest rise along the best path found, so no less than along the best there is."""
     lower, upper = landscape.domain.lower, landscape.domain.upper
-    along = np.linspace(0, 1, _IMAGES)[:, None]
+    along = np.linspace(0, 1, IMAGES)[:, None]
     path = home + along * (goal - home)
     best = _climb(landscape, path, target)
     if landscape.dimension == 1 or best == 0:
@@ -37,7 +39,7 @@ def least_climb(
         spacing = np.linalg.norm(np.diff(path, axis=0), axis=1).mean()
         moves *= spacing / np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), spacing)
         path[1:-1] = np.clip(path[1:-1] - moves, lower, upper)
-        path = np.clip(_evenly(path, _IMAGES), lower, upper)
+        path = np.clip(_evenly(path, IMAGES), lower, upper)
         if iteration % _CHECK_EVERY == 0 or iteration == iterations:
             before, best = best, min(best, _climb(landscape, path, target))
             if best >= before * (1 - 1e-3) and iteration > 2 * _CHECK_EVERY:

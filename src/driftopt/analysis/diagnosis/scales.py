@@ -44,10 +44,10 @@ def lattice(trials: Trials, scales: Scales, relief: float) -> np.ndarray:
     top = min(scales.stable_step / 2**0.5, 8 * scales.safe_step)
     steps = top * 2.0 ** -np.arange(1 + math.ceil(math.log2(4 * top / scales.safe_step)))
     hottest = max(0.25 / max(relief, eps), special.gammaincinv(dimension / 2, _LEAST_MASS) / eps)
-    betas, spacing = np.linspace(*np.log([hottest, scales.cold_beta]), _COLUMNS, retstep=True)
+    betas = np.geomspace(float(hottest), scales.cold_beta, _COLUMNS)
     # Every other row is shifted, since the window of betas that work can be narrow.
-    shifts = np.arange(len(steps))[:, None] % 2 * spacing / 2
-    return np.column_stack([steps.repeat(_COLUMNS), np.exp(betas - shifts).ravel()])
+    shifts = (betas[0] / betas[1]) ** (np.arange(len(steps))[:, None] % 2 / 2)
+    return np.column_stack([steps.repeat(_COLUMNS), (betas * shifts).ravel()])
 
 
 def _curvature(
@@ -62,7 +62,7 @@ def _curvature(
         offsets = np.multiply.outer([1, -1], radius * factors)[..., None] * direction
         points = np.clip(bottom + offsets, lower, upper)
         inside = (landscape.values(points.reshape(-1, len(bottom))) <= target).reshape(2, -1)
-        edge = max(np.append(inside.all(axis=0), False).argmin() - 1, 0)
+        edge = max(int(np.append(inside.all(axis=0), False).argmin()) - 1, 0)
         radius *= factors[edge]
         change = np.subtract(*landscape.gradients(points[:, edge])) * (lower < upper)
         size = float(np.linalg.norm(change))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from driftopt.analysis.diagnosis.barrier import least_climb
+from driftopt.analysis.diagnosis.barrier import IMAGES, least_climb
 from driftopt.analysis.diagnosis.scales import Scales
 from driftopt.analysis.diagnosis.trials import Heat, Trials
 from driftopt.analysis.estimate import Estimate
@@ -13,7 +13,7 @@ from driftopt.analysis.landscape import Landscape
 from driftopt.objective.space import Space
 
 _DESCENTS, _DESCENT_STEPS = 16, 400
-_BOTTOMS, _TRAPS, _GOALS, _ITERATIONS = 4, 4, 2, 400
+_BOTTOMS, _TRAPS, _GOALS, _ITERATIONS = 4, 4, 2, 1000
 # Descents and paths may each take this share of the budget.
 _SHARE = 0.05
 # The default target is this share of the way from the minimum to the start, if nothing is nearer.
@@ -65,8 +65,9 @@ def find_barrier(trials: Trials, scales: Scales, bottoms: np.ndarray) -> Estimat
     with trials.allowance(_SHARE * trials.budget):
         cold = np.array([[step_size, 100 * scales.cold_beta]])
         descents = Heat(trials, cold, _DESCENTS).run(_DESCENT_STEPS)
-    homes = descents.race.positions.astype(float)
-    iterations = int(min(_ITERATIONS, _SHARE * trials.budget / (_TRAPS * _GOALS * 64) + 1))
+    homes = _far_apart(descents.race.positions.astype(float), bottoms)
+    paths = max(len(homes) * min(len(bottoms), _GOALS), 1)
+    iterations = math.ceil(min(_ITERATIONS, _SHARE * trials.budget / (paths * IMAGES)))
 
     def climb(home: np.ndarray) -> float:
         goals = bottoms[np.linalg.norm(bottoms - home, axis=1).argsort()[:_GOALS]]
@@ -75,7 +76,7 @@ def find_barrier(trials: Trials, scales: Scales, bottoms: np.ndarray) -> Estimat
             for goal in goals
         )
 
-    height = max(map(climb, _far_apart(homes, bottoms)), default=0.0)
+    height = max(map(climb, homes), default=0.0)
     if descents.diverged.all():
         height = math.inf
     return Estimate(height, 0.0, height, "upper bound")
@@ -84,7 +85,8 @@ def find_barrier(trials: Trials, scales: Scales, bottoms: np.ndarray) -> Estimat
 def _far_apart(homes: np.ndarray, bottoms: np.ndarray) -> list[np.ndarray]:
     """A few of `homes`, each the furthest from `bottoms` and from those before it."""
     distances = np.linalg.norm(homes[:, None] - bottoms, axis=2).min(axis=1)
-    chosen, near = [], 0.1 * distances.max(initial=0)
+    chosen: list[np.ndarray] = []
+    near = 0.1 * distances.max(initial=0)
     while len(chosen) < _TRAPS and distances.max(initial=0) > near:
         chosen.append(homes[distances.argmax()])
         distances = np.minimum(distances, np.linalg.norm(homes - chosen[-1], axis=1))

@@ -71,7 +71,7 @@ class Heat:
     def run(self, horizon: float) -> Heat:
         """Go on up to step `horizon`, unless the budget runs out."""
         race, before = self.race, self.race.cost
-        race.run(math.ceil(min(horizon, NEVER - 1)), before + self._trials.left)
+        race.run(math.ceil(min(horizon, int(NEVER) - 1)), before + self._trials.left)
         self._trials.spent += race.cost - before
         return self
 

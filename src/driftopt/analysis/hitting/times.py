@@ -74,11 +74,12 @@ class HittingTimes:
     def exponential_moment(self, rate: float) -> Estimate:
         """`E exp(rate * tau)`: the Lyapunov potential at the start. If censored, a lower bound."""
         rate = checks.positive("rate", rate)
-        if not self._is_cut_short and self.times.any() and rate > (tail := self.tail_rate).low / 2:
+        tail = self.tail_rate if self.times.any() and not self._is_cut_short else None
+        if tail and rate > tail.value / 2:
             raise ValueError(
                 f"rate is {rate:.3g}, and the critical rate is about {tail}. Above half of that, "
                 "exp(rate * tau) has no variance and its sample mean misleads; above all of it, "
-                f"the mean is infinite. Give a rate below {tail.low / 2:.3g}."
+                f"the mean is infinite. Give a rate below {tail.value / 2:.3g}."
             )
         exponents = rate * np.minimum(self.times, self.horizon)
         # A lower bound stays one when it is capped short of overflow.
@@ -120,7 +121,7 @@ def quantile(times: np.ndarray, horizon: float, probability: float) -> Estimate:
         raise ValueError(f"probability is {probability!r}; give a number between 0 and 1.")
     count, ranked = len(times), np.concatenate([[0], np.sort(times), [math.inf]])
     below = special.bdtr(np.arange(count + 1), count, probability)
-    first, last = np.searchsorted(below, [_OUTSIDE, 1 - _OUTSIDE])
+    first, last = np.searchsorted(below, [_OUTSIDE, 1 - _OUTSIDE]).tolist()
     value, low, high = ranked[[math.ceil(round(count * probability, 9)) or 1, first, last + 1]]
     if math.isinf(value):
         return Estimate(horizon, min(float(low), horizon), math.inf, "lower bound")
