@@ -143,7 +143,7 @@ def _search(keywords: dict[str, Any], target: float | None) -> Result:
 
 
 def _check_target(target: float, search: Result, heights: np.ndarray) -> None:
-    if np.mean(heights <= target) > 0.9 or np.median(heights) <= search.fun:
+    if np.mean(heights <= target) > 0.9:
         raise ValueError(
             f"The chains would start at a value of {np.median(heights):.6g}, already within the "
             f"target of {target:.6g}. Give a lower target, or the x0 from which you would search."
