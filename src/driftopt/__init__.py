@@ -26,7 +26,8 @@ lazy from driftopt.api.simulate import Simulation, simulate
 lazy from driftopt.search.gld import GLD
 lazy from driftopt.search.hopping.method import Hopping
 lazy from driftopt.search.minibatch.method import SGLD
-lazy from driftopt.search.result import Minimum, Result, Status
+lazy from driftopt.search.result import Evidence, Minimum, Result, Status
+lazy from driftopt.search.saving.archive import load
 
 __all__ = [
     "GLD",
@@ -35,6 +36,7 @@ __all__ = [
     "Diagnosis",
     "Drift",
     "Estimate",
+    "Evidence",
     "Finding",
     "HittingTimes",
     "Hopping",
@@ -52,6 +54,7 @@ __all__ = [
     "check_one_step",
     "diagnose",
     "hitting_times",
+    "load",
     "lyapunov_potential",
     "minimize",
     "poincare_constant",

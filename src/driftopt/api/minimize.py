@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from driftopt import checks
+from driftopt.objective.compiler import devices
 from driftopt.objective.data import Data, read_data
+from driftopt.objective.delegated import Delegated
 from driftopt.objective.domain import read_domain, refuse_bounds_as_x0
 from driftopt.objective.function import read_function
 from driftopt.objective.ledger import UNLIMITED, Halt, Ledger
@@ -20,6 +23,7 @@ from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import NoiseFound
 from driftopt.objective.space import Space
 from driftopt.objective.survey import survey, survey_data
+from driftopt.objective.workers import open_workers
 from driftopt.search import conclusion, verdict
 from driftopt.search.gld import GLD
 from driftopt.search.hopping.method import Hopping
@@ -27,6 +31,7 @@ from driftopt.search.minibatch.method import SGLD
 from driftopt.search.progress import show_progress
 from driftopt.search.result import Result, Status
 from driftopt.search.run import Run
+from driftopt.search.saving.checkpoint import Checkpoint
 
 # The default budget is this times the square root of the dimension.
 _BUDGET = 50_000
@@ -56,6 +61,8 @@ def minimize(
     rng: Any = None,
     callback: Callable[..., Any] | None = None,
     progress: bool | None = None,
+    workers: Any = 1,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Search for the global minimum of `fun(x, *args)`.
 
@@ -90,12 +97,17 @@ def minimize(
             the dimension, or none if `max_time` is given. For `SGLD` it is 200 passes over the
             data, and at least 100,000.
         max_time: A limit in seconds.
-        chains: How many independent chains run side by side. The default is 1.
+        chains: How many independent chains run side by side. The default is one for each worker,
+            or for a compiled objective, each device.
         rng: A seed, a `numpy.random.Generator` or a JAX key.
         callback: Called after each iteration, as in SciPy: with the best `x`, or with a result if
             its parameter is named `intermediate_result`. It stops the search by returning True or
             raising `StopIteration`.
         progress: Whether to show a progress bar. By default it shows in a terminal or notebook.
+        workers: A number of processes, -1 for one for each core, a `concurrent.futures` executor,
+            a function like `map`, or a Dask `Client`.
+        checkpoint: A file to keep the search in. The same call again resumes from it, and one with
+            a larger budget goes on from its end.
 
     Returns:
         A `Result`. If an exception or Ctrl-C ends the search, the exception carries the best
@@ -110,6 +122,8 @@ def minimize(
     if rows:
         if vectorized:
             raise ValueError("vectorized=True does not go with data; write fun for one point.")
+        if workers != 1:
+            raise ValueError("workers does not go with data: minibatch steps run in this process.")
         domain = domain.rounded()
         rows.measure()
     space = Space(domain, logarithms=method.logarithms)
@@ -125,33 +139,57 @@ def minimize(
         method,
         objective,
         checks.generator(rng),
-        chains=1 if chains is None else checks.count("chains", chains),
         tol=0.0 if tol is None or tol == 0 else checks.positive("tol", tol),
         on_iteration=None if callback is None else _observer(callback, caller_x64),
     )
     start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
-    if rows:
-        oracle = survey_data(objective, rows, start, jit=jit)
-        if isinstance(method, SGLD) and max_evals is None and ledger.max_evals < UNLIMITED:
-            ledger.max_evals *= oracle.gradient_cost
+    chains = None if chains is None else checks.count("chains", chains)
+    file = None if checkpoint is None else Checkpoint(checkpoint)
     try:
-        with jax.enable_x64(True), show_progress(run.ledger, progress):
+        with contextlib.ExitStack() as stack:
+            run.workers = stack.enter_context(open_workers(workers))
+            if rows:
+                oracle = survey_data(objective, rows, start, jit=jit)
+                if isinstance(method, SGLD) and max_evals is None and ledger.max_evals < UNLIMITED:
+                    ledger.max_evals *= oracle.gradient_cost
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(show_progress(ledger, progress))
             if not rows:
                 with contextlib.suppress(Halt):
                     survey(objective, start, run.rng, jit=jit, caller_x64=caller_x64)
-            try:
+            run.chains = chains or (file and file.chains) or _default_chains(run)
+            if (run.workers or file) and not (objective.compiled or rows):
+                plain = Delegated(
+                    objective.plain.function, ledger, run.workers, file and file.journal
+                )
+                objective.plain = stack.enter_context(contextlib.closing(plain))
+            status = stack.enter_context(file.keeping(run, start)) if file else None
+            if status is None:
                 status = _search(run)
-            except NoiseFound:
-                run.begin_again()
-                status = _search(run)
+                if file:
+                    file.finish(status)
     except BaseException as error:
-        if run.ledger.nfev:
+        if ledger.nfev:
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
         raise
     return conclusion.write_up(run, status, start)
 
 
+def _default_chains(run: Run) -> int:
+    if run.workers:
+        return run.workers.size
+    return len(devices()) if run.objective.compiled else 1
+
+
 def _search(run: Run) -> Status:
+    try:
+        return _search_once(run)
+    except NoiseFound:
+        run.begin_again(run.minima.tol)
+        return _search_once(run)
+
+
+def _search_once(run: Run) -> Status:
     verdict.hold_back(run)
     with contextlib.suppress(Halt):
         run.ledger.grant(1)

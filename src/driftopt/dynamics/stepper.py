@@ -62,8 +62,8 @@ class Stepper:
         self.pace = math.inf  # Seconds for one step.
         self._oracle, self._rule, self._key = oracle, rule, key
         self._gradient_noise = gradient_noise
-        self._rng = np.random.default_rng(key)
-        self._block, self._used, self._chains = Block(None, 0), 0, 0
+        self.bookmark = [0, 0]  # The number of the block of batches, and how many it has given.
+        self._block, self._chains = Block(None, 0), 0
         self._size = oracle.function.layout.size
 
         @functools.lru_cache(64)
@@ -88,10 +88,12 @@ class Stepper:
         if any(table.ndim for table in settings):
             count = min(count, _TABLE - clock % _TABLE)
         if oracle.data:
-            if self._used == self._block.size or chains != self._chains:
-                self._block, self._used = oracle.data.draw(self._rng, chains, count), 0
-                self._chains = chains
-            count = min(count, self._block.size - self._used)
+            while self.bookmark[1] >= self._block.size or chains != self._chains:
+                if self._chains:
+                    self.bookmark[:] = self.bookmark[0] + 1, 0
+                rng = np.random.default_rng([*self._key, self.bookmark[0]])
+                self._block, self._chains = oracle.data.draw(rng, chains, count), chains
+            count = min(count, self._block.size - self.bookmark[1])
         batch = self._block.batch(0, 0)
         traced = oracle.traced(batch)
         program = traced.gradient if traced else None
@@ -99,7 +101,7 @@ class Stepper:
             count, inputs = 1, self._evaluate(np.array(w).reshape(chains, -1))
         else:
             inputs = program.constants, self._block.batches
-        orders = np.array([*self._key, clock, count, self._used], np.uint32)
+        orders = np.array([*self._key, clock, count, self.bookmark[1]], np.uint32)
         orders = np.append(orders, np.asarray(chain, np.uint32))
         noise = self._gradient_noise
         arguments = w, carry, inputs, noise and noise.constants, orders, *settings
@@ -116,13 +118,15 @@ class Stepper:
         w, carry = jax.block_until_ready(loop(*arguments))
         self.pace = (time.perf_counter() - began) / count
         if oracle.data:
-            self._used += count
+            self.bookmark[1] += count
             self.rows += count * chains * rows_of(batch)
         return w, carry, count
 
     def _evaluate(self, points: np.ndarray) -> Any:
         oracle = self._oracle
-        both = [oracle.evaluate(x, self._block.batch(self._used, i)) for i, x in enumerate(points)]
+        both = [
+            oracle.evaluate(x, self._block.batch(self.bookmark[1], i)) for i, x in enumerate(points)
+        ]
         return [_cast(np.array(part), oracle.dtype) for part in zip(*both, strict=True)]
 
 

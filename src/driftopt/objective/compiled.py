@@ -1,5 +1,6 @@
 """The traced objective on its device, and the pace at which it can be evaluated."""
 
+import copy
 import math
 import time
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.objective.compiler import SMALL, compile_function, default_device, place, slice_size
+from driftopt.objective.compiler import SMALL, compile_function, place, slice_size
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.program import Program
 from driftopt.objective.space import Space
@@ -18,10 +19,9 @@ from driftopt.objective.tracing import Traced
 class Compiled:
     """Values at many points in one call, and the gradient's program for an engine to fuse."""
 
-    def __init__(self, traced: Traced, space: Space, ledger: Ledger) -> None:
+    def __init__(self, traced: Traced, space: Space, ledger: Ledger, device: Any) -> None:
         assert traced.gradient is not None
-        self.key = traced.key
-        self.device = default_device()
+        self.traced, self.key, self.device = traced, traced.key, device
         self.chart, value, gradient = place(
             (space.chart, traced.value.constants, traced.gradient.constants), self.device
         )
@@ -41,6 +41,12 @@ class Compiled:
             device=self.device,
             small=space.dimension <= SMALL,
         )
+
+    def with_ledger(self, ledger: Ledger) -> Compiled:
+        """The same code and constants, for another run."""
+        twin = copy.copy(self)
+        twin._ledger, twin._batch = ledger, self._batch.copy()
+        return twin
 
     def affordable(self) -> int:
         """How many evaluations fit in one slice."""

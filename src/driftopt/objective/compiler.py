@@ -45,6 +45,12 @@ def default_device() -> Any:
     return host() if device.platform == "cpu" else device
 
 
+def devices() -> list[Any]:
+    """All that JAX has here, unless the caller has chosen one."""
+    present = jax.local_devices()
+    return present if len(present) > 1 and not jax.default_device.value else [default_device()]
+
+
 def place(tree: Any, device: Any) -> Any:
     """Copy arrays to `device`, by way of NumPy where they belong to another client."""
 

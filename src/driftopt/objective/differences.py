@@ -1,28 +1,53 @@
 """Gradients by finite differences that stay within the bounds."""
 
+from collections.abc import Generator
+from typing import Any
+
 import numpy as np
 
-from driftopt.objective.plain import Plain
+from driftopt.objective.plain import Plain, in_one_call
 from driftopt.objective.space import Space
 
 # The most numbers in one batch of shifted points, so that memory stays linear in the dimension.
 _BATCH_NUMBERS = 2**20
 
 
+#: Yields points and gets back their values, so that several can share their calls.
+type Differences = Generator[np.ndarray, np.ndarray, np.ndarray]
+
+
+def take_differences(
+    plain: Plain, space: Space, requests: dict[int, Differences]
+) -> dict[int, np.ndarray]:
+    """The gradient that each of `requests` comes to."""
+    gradients: dict[int, np.ndarray] = {}
+    replies: dict[int, Any] = dict.fromkeys(requests)
+    while True:
+        asked = {}
+        for key, reply in replies.items():
+            try:
+                asked[key] = space.chart.to_x(requests[key].send(reply))
+            except StopIteration as stop:
+                gradients[key] = stop.value
+        if not asked:
+            return gradients
+        replies = in_one_call(plain.values, asked)
+
+
 def difference_gradient(
-    plain: Plain, space: Space, z: np.ndarray, value: float, step: np.ndarray, *, central: bool
-) -> np.ndarray:
+    space: Space, z: np.ndarray, value: float, step: np.ndarray, *, central: bool
+) -> Differences:
     """The gradient at `z`, from one more evaluation for each axis, or two if `central`."""
     room_above, room_below = space.upper - z, z - space.lower
     upward = (room_above >= step) | (room_above >= room_below)
     near = space.clip(z + np.where(upward, step, -step))
-    slope = _slopes(plain, space, z, value, near, np.arange(len(z)))
+    slope = yield from _slopes(z, value, near, np.arange(len(z)))
 
     # The other side serves a central difference, and any axis where the first side is undefined.
     opposite = space.clip(z - (near - z))
     axes = np.flatnonzero((central | ~np.isfinite(slope)) & (opposite != z))
     if len(axes):
-        first, second = slope[axes], _slopes(plain, space, z, value, opposite, axes)
+        first, second = slope[axes], (yield from _slopes(z, value, opposite, axes))
         weight = (z - opposite)[axes] / (near - opposite)[axes]
         with np.errstate(invalid="ignore", over="ignore"):
             both = weight * first + (1 - weight) * second
@@ -30,16 +55,14 @@ def difference_gradient(
     return slope
 
 
-def _slopes(
-    plain: Plain, space: Space, z: np.ndarray, value: float, shifted: np.ndarray, axes: np.ndarray
-) -> np.ndarray:
-    values: list[float] = []
+def _slopes(z: np.ndarray, value: float, shifted: np.ndarray, axes: np.ndarray) -> Differences:
+    values = []
     rows = max(1, _BATCH_NUMBERS // len(z))
     for first in range(0, len(axes), rows):
         batch = axes[first : first + rows]
         points = np.empty((len(batch), len(z)))
         points[:] = z
         points[np.arange(len(batch)), batch] = shifted[batch]
-        values += plain.values(space.chart.to_x(points))
+        values.append((yield points))
     with np.errstate(all="ignore"):
-        return (np.array(values) - value) / (shifted - z)[axes]
+        return (np.concatenate(values) - value) / (shifted - z)[axes]

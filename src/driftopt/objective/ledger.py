@@ -32,14 +32,20 @@ class Ledger:
         # Noisy values and minibatches only give a nominee, for someone else to judge.
         self.noisy = False
         self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
-        self._full_time = max_time
-        self._found_at = (0, 0.0)
+        self.unjudged: np.ndarray | None = None  # `x0`, until it has had a pass over the data.
+        self.first: list[tuple[float, np.ndarray]] = []  # The first best point, once there is one.
+        self.full_time = max_time
+        self.found_at = (0, 0.0)
         self._overtime = False
         self._began = time.perf_counter()
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._began
+
+    @seconds.setter
+    def seconds(self, seconds: float) -> None:
+        self._began = time.perf_counter() - seconds
 
     @property
     def remaining(self) -> int:
@@ -60,7 +66,7 @@ class Ledger:
     def reserve(self, evaluations: int, seconds: float) -> None:
         """Keep this much until `release`, in place of what was kept. Half of the time at most."""
         self.held_back = evaluations
-        self.max_time = self._full_time - min(seconds, self._full_time / 2)
+        self.max_time = self.full_time - min(seconds, self.full_time / 2)
 
     def release(self) -> None:
         self.reserve(0, 0.0)
@@ -107,7 +113,7 @@ class Ledger:
 
     def forget(self) -> None:
         """Drop the best point, because its value turns out not to stand."""
-        self.x, self.value, self.history = None, math.inf, []
+        self.x, self.value, self.history, self.first = None, math.inf, [], []
 
     def distrust(self) -> None:
         """Treat values as noisy: the best so far, and all to come, only nominate."""
@@ -116,18 +122,22 @@ class Ledger:
 
     def improve(self, x: np.ndarray, value: float, evaluation: int) -> None:
         """Make `x` the best point."""
-        self.x, self.value = x, value
-        self._found_at = (evaluation, self.seconds)
+        self.x, self.value, self.first = x, value, self.first or [(value, x)]
+        self.found_at = (evaluation, self.seconds)
 
     def restate(self, x: np.ndarray, value: float) -> None:
         """Make `x` the best point at a value that has been checked, even if others seemed lower."""
         if self.x is None:
-            self._found_at = (self.nfev, self.seconds)
+            self.found_at = (self.nfev, self.seconds)
         self.x, self.value = x, value
-        found = self._found_at[0]
+        found = self.found_at[0]
         self.history = [entry for entry in self.history if entry[0] < found and entry[2] > value]
 
+    @property
+    def news(self) -> list[tuple[int, float, float]]:
+        """The best point's entry in the history, if it is not there yet."""
+        is_new = self.x is not None and (not self.history or self.value < self.history[-1][2])
+        return [(*self.found_at, self.value)] if is_new else []
+
     def chronicle(self) -> None:
-        """Add the best point to the history, if it is not there yet."""
-        if self.x is not None and (not self.history or self.value < self.history[-1][2]):
-            self.history.append((*self._found_at, self.value))
+        self.history += self.news

@@ -7,7 +7,7 @@ import numpy as np
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.passes import Passes
-from driftopt.objective.plain import Plain
+from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.space import Space
 
 FLOAT64_EPSILON = float(np.finfo(np.float64).eps)
@@ -44,6 +44,14 @@ class Objective:
         """The evaluations that a value and its gradient take."""
         batches = self.passes.data.batches if self.passes else 1
         return batches * (1 if self.has_gradient else self.space.dimension + 1)
+
+    def uncounted(self, points: np.ndarray) -> list[float]:
+        """The value at each row of the user's coordinates, as the search would see it."""
+        if self.compiled:
+            return self.compiled.with_ledger(Tally()).values(points)
+        if self.passes:
+            return Passes(self.passes.oracle, Tally()).values(points)
+        return Plain(self.plain.function, Tally()).values(points) if len(points) else []
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The value at each row of search coordinates, with infinity in place of NaN."""

@@ -12,21 +12,13 @@ import numpy as np
 from driftopt.objective.compiler import default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.data import Data, shape_of
-from driftopt.objective.differences import difference_gradient
+from driftopt.objective.differences import difference_gradient, take_differences
 from driftopt.objective.domain import Domain
 from driftopt.objective.function import Function
-from driftopt.objective.ledger import Ledger
-from driftopt.objective.plain import Plain
+from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.program import Program
 from driftopt.objective.space import Space
 from driftopt.objective.tracing import Traced, Untraceable, trace_function
-
-
-class _Counter(Ledger):
-    """Dynamics seeks no best point, so no value ends it and none is kept."""
-
-    def record(self, x: np.ndarray, value: float) -> None:
-        self.nfev += 1
 
 
 class Oracle:
@@ -45,7 +37,7 @@ class Oracle:
                 data.holds_jax_arrays or domain.layout.holds_jax_arrays
             )
             function = replace(function.on(data.first), needs_jax_arrays=uses_jax)
-        self._plain = plain = Plain(function, _Counter())
+        self._plain = plain = Plain(function, Tally())
         try:
             self.first_value = first_call(plain, x, caller_x64=caller_x64)
         except ValueError:
@@ -109,7 +101,8 @@ class Oracle:
             space = self.space
             z = space.to_z(x)
             step = np.finfo(self.dtype).eps ** (1 / 3) * np.maximum(np.abs(z), space.width / 2)
-            gradient = space.spread(difference_gradient(plain, space, z, value, step, central=True))
+            request = difference_gradient(space, z, value, step, central=True)
+            gradient = space.spread(take_differences(plain, space, {0: request})[0])
         return value, np.full(len(x), math.nan) if gradient is None else gradient
 
     def _on(self, batch: Any) -> Plain:

@@ -24,12 +24,10 @@ SUSPECTS = 1000
 class Passes(Plain):
     """Stands in for plain calls. Each point costs one evaluation for each batch."""
 
-    def __init__(self, oracle: Oracle, ledger: Ledger, start: np.ndarray) -> None:
+    def __init__(self, oracle: Oracle, ledger: Ledger) -> None:
         assert oracle.data is not None
         super().__init__(replace(oracle.function, jac=oracle.has_gradient), ledger)
         self.oracle, self.data = oracle, oracle.data
-        self.start: np.ndarray | None = start  # Until it has been judged.
-        ledger.nominee = oracle.first_value, start
 
     def evaluate(
         self, points: np.ndarray, thresholds: list[float] | None
@@ -55,8 +53,8 @@ class Passes(Plain):
         ledger.rows += rows
         if np.array_equal(x, ledger.nominee[1]):
             ledger.nominee = math.inf, None
-        if np.array_equal(x, self.start):
-            self.start = None
+        if np.array_equal(x, ledger.unjudged):
+            ledger.unjudged = None
         ledger.record(x, float(sums[0] / rows))
         return float(sums[0] / rows), sums[1:] / rows if wants_gradient else None
 

@@ -10,6 +10,29 @@ from driftopt.objective.function import Function, read_values
 from driftopt.objective.ledger import Halt, Ledger
 
 
+class Tally(Ledger):
+    """Only counts, for calls that seek no best point."""
+
+    def record(self, x: np.ndarray, value: float) -> None:
+        self.nfev += 1
+
+
+def in_one_call(
+    values: Callable[[np.ndarray], Any], asked: dict[int, np.ndarray]
+) -> dict[int, Any]:
+    """The values at several sets of points, evaluated together so that workers are kept busy."""
+    if len(asked) == 1:
+        return {key: np.asarray(values(points)) for key, points in asked.items()}
+    ends = np.cumsum([len(points) for points in asked.values()])
+    return dict(
+        zip(
+            asked,
+            np.split(np.asarray(values(np.concatenate([*asked.values()]))), ends[:-1]),
+            strict=True,
+        )
+    )
+
+
 class Plain:
     """Values and the user's own gradients, for points in the rows of a matrix."""
 

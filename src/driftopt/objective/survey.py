@@ -16,7 +16,7 @@ from driftopt.objective.oracle import Oracle
 from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import may_be_a_count, measure_noise
-from driftopt.objective.tracing import Traced
+from driftopt.objective.tracing import Traced, trace_function
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 # How many points to try in search of a finite value, before assuming an ordinary function.
@@ -50,10 +50,11 @@ def survey_data(objective: Objective, data: Data, x: np.ndarray, *, jit: bool | 
     ledger, x = objective.ledger, x.astype(objective.space.layout.dtype).astype(float)
     oracle = Oracle(objective.plain.function, objective.space.domain, data, x, jit)
     ledger.nfev, ledger.rows = oracle.calls, rows_of(data.first)
+    ledger.nominee, ledger.unjudged = (oracle.first_value, x), x
     traced = oracle.traced(data.first)
     epsilon = traced.value.epsilon if traced else float(np.finfo(oracle.dtype).eps)
     objective.epsilon = objective.granularity = epsilon
-    objective.plain, objective.why_plain = Passes(oracle, ledger, x), oracle.why_plain
+    objective.plain, objective.why_plain = Passes(oracle, ledger), oracle.why_plain
     return oracle
 
 
@@ -62,17 +63,30 @@ def _adopt(objective: Objective, traced: Traced) -> None:
     objective.ledger.grant(1)  # Compile nothing for a search that is already over.
     objective.original = objective.plain
     if traced.gradient is None:
-        # Its values can still be compiled, and differenced from Python.
-        program, x = traced.value, np.zeros(traced.value.input.shape)
-        device = default_device()
-        constants = place(program.constants, device)
-        call = compile_function(
-            ("value", traced.key), program.__call__, constants, x, device=device, small=False
-        )
-        function = Function(lambda x: call(constants, x)[0], Layout(x))
-        objective.plain = Plain(function, objective.ledger)
+        values = _CompiledValues(objective.plain.function, traced)
+        layout = Layout(np.zeros(traced.value.input.shape))
+        objective.plain = Plain(Function(values, layout), objective.ledger)
     elif objective.space.dimension:
-        objective.compiled = Compiled(traced, objective.space, objective.ledger)
+        objective.compiled = Compiled(traced, objective.space, objective.ledger, default_device())
+
+
+class _CompiledValues:
+    """Of a function that JAX cannot differentiate, to be differenced from Python."""
+
+    def __init__(self, function: Function, traced: Traced | None = None) -> None:
+        traced, device = traced or trace_function(function), default_device()
+        self._function, program = function, traced.value
+        self._constants = place(program.constants, device)
+        arguments = self._constants, np.zeros(program.input.shape)
+        self._call = compile_function(
+            ("value", traced.key), program.__call__, *arguments, device=device, small=False
+        )
+
+    def __call__(self, x: np.ndarray) -> Any:
+        return self._call(self._constants, x)[0]
+
+    def __reduce__(self) -> Any:
+        return _CompiledValues, (self._function,)  # A worker compiles it for itself.
 
 
 def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> None:

@@ -1,6 +1,7 @@
 """Writes up a run as a result."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ _MESSAGES = {
     Status.NO_FINITE_VALUE: "The objective gave NaN or +inf everywhere. Check it, and its bounds.",
     Status.UNBOUNDED: "The objective keeps falling without reaching a minimum. Give bounds.",
     Status.MISMATCH: "A plain call at x gives another value than the search saw there{remedy}.",
-    Status.INTERRUPTED: "An exception ended the search.",
+    Status.INTERRUPTED: "The search was interrupted.",
     Status.CALLBACK: "The callback stopped the search.",
 }
 _PRECISIONS = {2.0**-52: "float64", 2.0**-23: "float32", 2.0**-10: "float16", 2.0**-7: "bfloat16"}
@@ -27,7 +28,6 @@ _PRECISIONS = {2.0**-52: "float64", 2.0**-23: "float32", 2.0**-10: "float16", 2.
 def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     """The result as the run stands. `start` is the answer if nothing finite was found."""
     ledger, objective = run.ledger, run.objective
-    ledger.chronicle()
     value, x = ledger.leader
     if x is None:
         value, x = math.nan, start
@@ -45,7 +45,7 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         sentences.append(f"Points were judged on the first {objective.passes.data.rows:,} rows.")
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
-    nfev, seconds, values = np.array(ledger.history).reshape(-1, 3).T
+    nfev, seconds, values = np.array(ledger.history + ledger.news).reshape(-1, 3).T
     passes = objective.passes
     compiled = passes.oracle.is_compiled if passes else bool(objective.compiled)
     automatic = "autodiff" if compiled else "finite differences"
@@ -61,7 +61,8 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         passes=passes and ledger.rows / passes.data.rows,
         minima=_minima(run, x, value) if math.isfinite(value) else [],
         history=History(nfev.astype(int), seconds, values),
-        method=run.method,
+        evidence=run.outcomes.evidence_for(value),
+        method=replace(run.method, **run.chosen),  # type: ignore[type-var]
         path="compiled" if compiled else "python",
         gradient="jac"
         if (passes.oracle if passes else objective.plain).function.jac

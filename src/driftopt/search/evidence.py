@@ -3,6 +3,7 @@
 import math
 
 from driftopt.search.minima import Bottom
+from driftopt.search.result import Evidence
 
 # How many runs must agree if all do. Each doubling of the outcomes they differ among adds more.
 _AGREEING = 4
@@ -11,7 +12,7 @@ _PER_DOUBLING = 1.5
 _LEAST_GRADIENTS = 1000
 
 
-class Evidence:
+class Outcomes:
     """The outcomes of independent runs."""
 
     def __init__(self, tol: float) -> None:
@@ -36,12 +37,27 @@ class Evidence:
 
     def suffices(self, lowest: float, gradients: float) -> bool:
         """Whether enough runs agree, on a value that no evaluation has beaten."""
-        if self.best is None or lowest < self.best.value - self.best.uncertainty - self._tol:
-            return False
         needed = _AGREEING + _PER_DOUBLING * math.log2(1 + len(self._others))
-        return self.agreeing >= needed and gradients >= _LEAST_GRADIENTS
+        return self.evidence_for(lowest).agreeing >= needed and gradients >= _LEAST_GRADIENTS
+
+    def evidence_for(self, lowest: float) -> Evidence:
+        best = self.best
+        stands = best is not None and lowest >= best.value - best.uncertainty - self._tol
+        agreeing = self.agreeing if stands else 0
+        return Evidence(self.runs, agreeing, _chance(agreeing))
 
     def __str__(self) -> str:
         return (
             f"{self.agreeing} of {self.runs} independent runs reached this value, and none a lower."
         )
+
+
+def _chance(agreeing: int) -> float:
+    """A bound on the chance that so many runs agree, with none lower, and the next one is lower.
+
+    Take any value. Let a run end there with probability p, and there or lower with F; put r = p/F.
+    The first k runs that get this low all end there with probability r^k, and the next run is lower
+    with F - p. The product is p r^(k-1) (1-r), whose sum over all values is at most the greatest
+    r^(k-1) (1-r). So it holds however the search chose when to stop.
+    """
+    return (1 - 1 / agreeing) ** (agreeing - 1) / agreeing if agreeing else 1.0

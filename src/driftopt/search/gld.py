@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from driftopt.search.descent import polish
 from driftopt.search.legs.leg import Leg
 from driftopt.search.legs.quench import RUNAWAY
 from driftopt.search.minima import Bottom
+from driftopt.search.pursuit import pursue
 from driftopt.search.run import Chain, Run
 
 # Steps between callbacks, on the compiled path and on the plain one.
@@ -62,68 +64,82 @@ class GLD:
             raise ValueError(f'boundary is {self.boundary!r}; give "reflect" or "clip".')
 
     def search(self, run: Run) -> None:
-        settled, homes = self, []
-        if self.step_size is None or self.beta is None:
+        homes = []
+        if not run.has_begun and (self.step_size is None or self.beta is None):
             run.remarks.append(_CHOOSING)
             choice = run.perform(pilots.choose(run))
             run.remarks.remove(_CHOOSING)
             homes = choice.minima if self.step_size is None else []
-            run.method = settled = replace(
-                self, step_size=self.step_size or choice.step_size, beta=self.beta or choice.beta
-            )
-        chains = [settled._chain(run, index, homes) for index in range(run.chains)]
-        ledger, before = run.ledger, run.ledger.nfev
+            run.chosen = {
+                "step_size": self.step_size or choice.step_size,
+                "beta": self.beta or choice.beta,
+            }
+        settled, ledger = replace(self, **run.chosen), run.ledger
+        nit, nfev = run.nit, ledger.nfev
         with _reserve(ledger, _POLISH_SHARE if self.polish else 0), suppress(Halt):
             try:
-                run.drive(chains, quenches=False)
+                pursue(run, partial(_Diffusion, run, settled, homes), quenches=False)
             finally:
                 exhausted = ledger.remaining <= 0
                 if not ledger.noisy:  # The chains stop in mid-block, before counting its steps.
-                    run.nit = max(run.nit, (ledger.nfev - before) // run.objective.gradient_cost)
+                    run.nit = max(
+                        run.nit, nit + (ledger.nfev - nfev) // run.objective.gradient_cost
+                    )
         if self.polish and run.status is None and ledger.x is not None:
             best = Bottom(run.space.to_z(ledger.x), ledger.value)
             run.minima.add(run.perform(polish(run.objective, best)))
         if exhausted:  # It is max_evals that ended the run, even if the polish left some over.
             ledger.held_back += ledger.remaining
 
-    def _chain(self, run: Run, index: int, homes: list[np.ndarray]) -> Chain[None]:
-        """Langevin steps without end. It begins, and begins again, at `homes` if there are any."""
-        space, rng = run.space, run.rng.spawn(1)[0]
-        starts = homes or list(space.starts)
-        leg = Leg(
+
+class _Diffusion:
+    """Langevin steps without end. It begins, and begins again, at `homes` if there are any."""
+
+    def __init__(
+        self, run: Run, gld: GLD, homes: list[np.ndarray], index: int, rng: np.random.Generator
+    ) -> None:
+        self._run, self._rng, self._homes = run, rng, homes
+        self._judged = math.inf if index == 0 else -math.inf  # One chain judges for all.
+        space, starts = run.space, homes or run.starts
+        self._leg = Leg(
             starts[index % len(starts)] if starts else space.draw(rng),
             metric=np.ones(space.dimension),
             anchor=space.middle,
             steps=_BLOCK[run.objective.compiled is not None],
-            step_size=self.step_size,
-            beta=self.beta,
-            max_drift=self.max_drift or math.inf,
-            reflects=self.boundary == "reflect",
+            step_size=float(gld.step_size or 0),
+            beta=float(gld.beta or 0),
+            max_drift=float(gld.max_drift or math.inf),
+            reflects=gld.boundary == "reflect",
             key_high=run.key[0],
             key_low=run.key[1],
             stream=index * space.dimension % COUNTER_LIMIT,
         )
-        judged = math.inf
-        while True:
-            lane = yield leg
-            lowest, nominee = run.ledger.nominee
-            if index == 0 and nominee is not None and lowest < judged:  # The objective is noisy.
-                yield from referee.weigh(run.objective, space.to_z(nominee))
-                judged = run.ledger.nominee[0]
-            start = lane.point
-            # Gradients are capped, so a chain can run away and yet never overflow.
-            if not (lane.value < math.inf and (np.abs(start) < RUNAWAY * space.width).all()):
-                start = homes[rng.integers(len(homes))] if homes else space.draw(rng)
-                if _RESTARTED not in run.remarks:
-                    run.remarks.append(_RESTARTED)
-            leg = leg._replace(start=start, clock=(leg.clock + lane.ticks) % COUNTER_LIMIT)
-            run.iterate(int(lane.ticks))
+
+    def step(self) -> Chain[None]:
+        run, space, homes = self._run, self._run.space, self._homes
+        lane = yield self._leg
+        lowest, nominee = run.ledger.nominee
+        if run.ledger.noisy and nominee is not None and lowest < self._judged:
+            yield from referee.weigh(run.objective, space.to_z(nominee))
+            self._judged = run.ledger.nominee[0]
+        start = lane.point
+        # Gradients are capped, so a chain can run away and yet never overflow.
+        if not (lane.value < math.inf and (np.abs(start) < RUNAWAY * space.width).all()):
+            start = homes[self._rng.integers(len(homes))] if homes else space.draw(self._rng)
+            if _RESTARTED not in run.remarks:
+                run.remarks.append(_RESTARTED)
+        clock = (self._leg.clock + lane.ticks) % COUNTER_LIMIT
+        self._leg = self._leg._replace(start=start, clock=clock)
+        run.iterate(int(lane.ticks))
 
 
 @contextmanager
 def _reserve(ledger: Ledger, share: float) -> Iterator[None]:
     """Keep a share of both budgets out of the block's reach."""
-    evaluations, max_time = math.ceil(share * min(ledger.remaining, 1e6)), ledger.max_time
+    evaluations, max_time = (
+        min(math.ceil(share * min(ledger.max_evals, 1e6)), ledger.remaining),
+        ledger.max_time,
+    )
     ledger.held_back += evaluations
     ledger.max_time *= 1 - share
     try:

@@ -1,7 +1,7 @@
 """The lowest distinct minima that a search has found."""
 
 from bisect import bisect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -66,6 +66,13 @@ class Minima:
         entry = min(same, key=lambda entry: abs(entry.bottom.value - bottom.value))
         entry.found += found
         self.refine(entry, bottom)
+
+    def absorb(self, other: Minima) -> None:
+        """Take in copies of another chain's minima."""
+        for entry in other.entries:
+            self.add(replace(entry.bottom), found=entry.found)
+            for z in entry.elsewhere:
+                self.add(replace(entry.bottom, z=z, polished=False), found=0)
 
     def refine(self, entry: Entry, bottom: Bottom) -> None:
         """Take in another descent to the entry's value."""

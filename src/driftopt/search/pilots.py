@@ -49,7 +49,7 @@ def _descend(run: Run) -> Chain[list[Bottom]]:
     objective, space = run.objective, run.space
     affordable = _OVERHEAD * run.ledger.remaining / _PILOTS / objective.gradient_cost
     trials = max(3, min(1000, int(affordable)))
-    starts = iter(space.starts)
+    starts = iter(run.starts)
     pilots: list[Bottom] = []
     while len(pilots) < _PILOTS:
         leg = quench_leg(objective, next(starts, space.draw(run.rng)), steps=trials)

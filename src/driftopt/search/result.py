@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+lazy from driftopt.search.saving import archive
+
 
 class Status(IntEnum):
     """Why a search ended."""
@@ -37,6 +39,15 @@ class Minimum:
     converged: bool  #: Whether it was polished to full precision.
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What independent runs say of the best value. It is never a proof."""
+
+    runs: int  #: How many have ended.
+    agreeing: int  #: How many of them ended at the best value.
+    chance: float  #: A bound on the chance that so many agree, and one more finds a lower value.
+
+
 class History(NamedTuple):
     """The best value so far, at the moments when it fell."""
 
@@ -58,6 +69,7 @@ class Result(OptimizeResult):
         passes: With `data`, how many times over its rows were used, judging included. Else None.
         minima: A `Minimum` for each of the lowest distinct values, best first.
         history: A `History`.
+        evidence: An `Evidence`.
         method: The method, with whatever it chose for itself filled in.
         path: "compiled" or "python".
         gradient: "autodiff", "jac" or "finite differences".
@@ -67,6 +79,10 @@ class Result(OptimizeResult):
         seconds: How long the search took.
     """
 
+    def save(self, path: Any) -> None:
+        """Write a file for `driftopt.load`."""
+        archive.write(path, archive.pack(self))
+
     def __repr__(self) -> str:
         with np.printoptions(threshold=8, edgeitems=3, precision=8, linewidth=10**4):
             x = " ".join(str(self.x).split())
@@ -75,6 +91,8 @@ class Result(OptimizeResult):
             "success": f"{self.success}. {self.message}",
             "fun": f"{self.fun:.12g}",
             "x": x if len(x) <= 200 else f"{x[:200]} ...",
+            "evidence": self.evidence.agreeing > 1
+            and f"the chance that one more run ends lower is at most {self.evidence.chance:.1%}",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
             "passes": self.passes and f"{self.passes:,.1f} over the data",

@@ -66,8 +66,8 @@ def _judge_nominees(run: Run, passes: Passes, status: Status) -> Status:
         with contextlib.suppress(Halt), ledger.overtime():
             if x is not None:
                 passes.values(x[None])
-            if passes.start is not None and ledger.value > passes.oracle.first_value:
-                passes.values(passes.start[None])
+            if ledger.unjudged is not None and ledger.value > passes.oracle.first_value:
+                passes.values(ledger.unjudged[None])
     ledger.nominee = math.inf, None
     if ledger.x is None:
         return Status.NO_FINITE_VALUE

@@ -40,8 +40,8 @@ class CompiledEngine:
             donate=(1,),
         )
 
-    def advance(self) -> None:
-        """Tick until a leg ends or the slice is over."""
+    def advance(self, *, briefly: bool) -> None:
+        """Tick until a leg ends or the slice is over, which is always brief enough."""
         ledger, lanes = self._ledger, self.lanes
         count = ledger.grant(len(lanes.legs))
         rows = slice(None) if count == len(lanes.table) else sorted(lanes.legs)[:count]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from driftopt.objective.compiler import Shuttle, compile_function, host
-from driftopt.objective.differences import difference_gradient
+from driftopt.objective.differences import Differences, difference_gradient, take_differences
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.lanes import Lanes, column, each_lane, remember, tick
 from driftopt.search.legs.memory import Memory
@@ -45,8 +45,8 @@ class HostedEngine:
         )
         self._shuttle = Shuttle(self.lanes.table)
 
-    def advance(self) -> None:
-        """Tick until a leg ends."""
+    def advance(self, *, briefly: bool) -> None:
+        """Tick until a leg ends, or `briefly`, once, because other chains are waiting."""
         lanes, plain, chart = self.lanes, self._objective.plain, self._objective.space.chart
         working = sorted(lanes.legs)
         rows = slice(None) if len(working) == len(lanes.table) else working
@@ -56,17 +56,23 @@ class HostedEngine:
         while True:
             points, thresholds = chart.to_x(all_points[rows]), all_thresholds[rows].tolist()
             values, gradients = plain.evaluate(points, thresholds)
+            wanted = {}
             for i, lane in enumerate(working):
                 told[lane] = values[i]
                 if gradients[i] is not None:
                     self._gradients[lane][:] = chart.pull_back(points[i], gradients[i])
                 elif values[i] <= thresholds[i]:
-                    self._gradients[lane][:] = self._differences(lane, values[i])
+                    wanted[lane] = self._differences(lane, values[i])
+            if wanted:
+                for lane, gradient in take_differences(
+                    plain, self._objective.space, wanted
+                ).items():
+                    self._gradients[lane][:] = gradient
             lanes.memory = self._shuttle.through(self._tick, lanes.memory)
-            if any(ended[rows].tolist()):
+            if briefly or any(ended[rows].tolist()):
                 return
 
-    def _differences(self, lane: int, value: float) -> np.ndarray:
+    def _differences(self, lane: int, value: float) -> Differences:
         objective, leg, state = self._objective, self.lanes.legs[lane], self.lanes.state(lane)
         # Each step balances the error of rounding, or of noise, against that of curvature.
         root = 1 / 3 if leg.central else 1 / 2
@@ -79,9 +85,7 @@ class HostedEngine:
         elif objective.noise:
             step = _LONGEST_STEP * leg.metric
         step = np.maximum(step, 16 * objective.granularity * size)
-        return difference_gradient(
-            objective.plain, objective.space, state.point, value, step, central=leg.central
-        )
+        return difference_gradient(objective.space, state.point, value, step, central=leg.central)
 
     def _tick_all(self, table: jax.Array, memory: Memory | None) -> Any:
         def one(row: jax.Array, memory: Memory | None) -> Any:

@@ -80,44 +80,52 @@ class Cloud:
             self.scales = np.sqrt(np.maximum(variances, 1e-16 * variances[-1]))
 
 
-def condense(
-    run: Run, rng: np.random.Generator, start: np.ndarray, size: int, to_match: float
-) -> Chain[Bottom]:
-    """Follow a cloud of `size` samples until it stops improving, and return the point it finds.
+class Condensation:
+    """Follows a cloud of `size` samples until it stops improving.
 
     It first shrinks until it can see the value `to_match`.
     """
-    space, objective = run.space, run.objective
-    cloud = Cloud(start / space.width, size)
-    window = 10 + 30 * len(start) // size
-    medians: deque[float] = deque(maxlen=6 * window)
-    means: deque[np.ndarray] = deque(maxlen=window)
-    best, lowest = start, math.inf
-    while True:
-        points = space.clip(cloud.sample(rng) * space.width)
+
+    def __init__(
+        self, run: Run, rng: np.random.Generator, start: np.ndarray, size: int, to_match: float
+    ) -> None:
+        self._run, self._rng, self._size, self._to_match = run, rng, size, to_match
+        self._cloud = Cloud(start / run.space.width, size)
+        self._window = 10 + 30 * len(start) // size
+        self._medians: deque[float] = deque(maxlen=6 * self._window)
+        self._means: deque[np.ndarray] = deque(maxlen=self._window)
+        self._best, self._lowest = start, math.inf
+
+    def step(self) -> Chain[Bottom | None]:
+        """One generation. After the last, it returns the point that the cloud has found."""
+        run, cloud, medians, window = self._run, self._cloud, self._medians, self._window
+        space, objective, size = run.space, run.objective, self._size
+        points = space.clip(cloud.sample(self._rng) * space.width)
         values = yield points
         order = values.argsort()
         low, quartile, median, high = values[order[[0, size // 4, size // 2, -1]]].tolist()
-        if not medians and quartile > to_match + 2 * objective.noise and cloud.sigma > SAME_PLACE:
+        blind = quartile > self._to_match + 2 * objective.noise
+        if not medians and blind and cloud.sigma > SAME_PLACE:
             cloud.sigma /= constants.CLOUD_SHRINK
-            continue
-        if low < lowest:
-            best, lowest = points[order[0]], low
+            return None
+        if low < self._lowest:
+            self._best, self._lowest = points[order[0]], low
         cloud.learn(points[order] / space.width)
         medians.append(median)
-        means.append(cloud.mean)
+        self._means.append(cloud.mean)
         run.iterate()
 
         reach = cloud.sigma * cloud.scales[-1]
         level = not high - low > 1e3 * objective.epsilon * abs(low)
         stalled = len(medians) == medians.maxlen and _stalled(list(medians), window)
         spread = max(high, medians[max(-len(medians), -window // 2)]) - low
-        hopeless = lowest - run.ledger.value > constants.CLOUD_PATIENCE * spread
+        hopeless = self._lowest - run.ledger.value > constants.CLOUD_PATIENCE * spread
         collapsed = not objective.granularity**0.6 < reach < 1e6
-        if level or stalled or collapsed or (hopeless and not objective.noise) or run.closing:
-            if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
-                best = space.clip(np.mean(means, axis=0) * space.width)
-            return Bottom(best, lowest, spread if spread < math.inf else 0.0)
+        if not (level or stalled or collapsed or (hopeless and not objective.noise) or run.closing):
+            return None
+        if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
+            self._best = space.clip(np.mean(self._means, axis=0) * space.width)
+        return Bottom(self._best, self._lowest, spread if spread < math.inf else 0.0)
 
 
 def _stalled(medians: list[float], window: int) -> bool:

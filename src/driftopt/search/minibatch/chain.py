@@ -28,15 +28,14 @@ class Judge:
     """Decides, for all chains, when the nominee is worth a pass over the data."""
 
     def __init__(self, run: Run) -> None:
-        assert run.objective.passes is not None
-        self._run, self._passes = run, run.objective.passes
+        self._run = run
         self._ceiling = math.inf  # The most that the nominee's loss may be.
         self._spent = self._last = self._failures = 0
         self._data_is_sound = False
 
     def nominate(self, x: np.ndarray, loss: float, error: float) -> None:
         """The later point is the better guess, unless its batches were clearly worse."""
-        ledger, passes = self._run.ledger, self._passes
+        ledger, passes = self._run.ledger, self._run.passes
         if loss <= self._ceiling:
             ledger.nominee = loss, x
             self._ceiling = min(self._ceiling, loss + 2 * ERRORS * error)
@@ -44,7 +43,7 @@ class Judge:
             ledger.held_back = passes.data.batches
 
     def consider(self) -> Chain[None]:
-        ledger, cost = self._run.ledger, self._passes.data.batches
+        ledger, cost = self._run.ledger, self._run.passes.data.batches
         since = ledger.nfev - self._last
         affordable = self._spent - cost <= _JUDGING_SHARE * ledger.nfev - cost / 2
         hopeful = ledger.nominee[0] <= ledger.target and since >= self._failures * cost / 2
@@ -56,7 +55,7 @@ class Judge:
         run, ledger = self._run, self._run.ledger
         if (x := ledger.nominee[1]) is not None:
             (value,) = yield run.space.to_z(x.astype(float))[None]
-            self._spent, self._last = self._spent + self._passes.data.batches, ledger.nfev
+            self._spent, self._last = self._spent + self._run.passes.data.batches, ledger.nfev
             self._ceiling = math.inf
             if run.falls_without_end():
                 run.stop(Status.UNBOUNDED)
@@ -68,7 +67,7 @@ class Judge:
         ledger = self._run.ledger
         if not self._data_is_sound:
             most = min(SUSPECTS, max(ledger.remaining, 0))
-            ledger.nfev += refuse_missing_numbers(self._passes.oracle, x.astype(float), most)
+            ledger.nfev += refuse_missing_numbers(self._run.passes.oracle, x.astype(float), most)
             self._data_is_sound = True
 
 
@@ -76,11 +75,10 @@ class Walker:
     """One chain's position and running means, from a start until it is placed anew."""
 
     def __init__(self, run: Run, judge: Judge, index: int, *, chooses_step: bool) -> None:
-        assert run.objective.passes is not None
-        self._run, self._judge = run, judge
+        self._run, self.judge = run, judge
         self._warning = _BACKED_OFF if chooses_step else _DIVERGED
-        self._dtype = dtype = run.objective.passes.oracle.dtype
-        self._first_value, space = run.objective.passes.oracle.first_value, run.space
+        dtype = run.passes.oracle.dtype
+        self._first_value, space = run.passes.oracle.first_value, run.space
         bounds = space.chart.to_x(np.array([space.lower, space.upper]))
         with np.errstate(over="ignore"):
             reach = space.spread(space.width / 2).astype(dtype)
@@ -103,7 +101,7 @@ class Walker:
 
     def place(self, z: np.ndarray) -> None:
         """Begin at `z`, with no memory."""
-        x = self._run.space.chart.to_x(z).astype(self._dtype)
+        x = self._run.space.chart.to_x(z).astype(self._stint.x.dtype)
         self._stint, self.gauges = self._stint._replace(x=x, carry=self._blank), Gauges()
 
     def walk(self, floor: float = 0.0, share: float = 0.0) -> Chain[int]:
@@ -123,12 +121,12 @@ class Walker:
         if sound:
             self.loss = floor + height
             self.error = math.sqrt(max(gauges.total_square / stint.steps - height**2, 0) / steps)
-            self._judge.nominate(stint.x, self.loss, self.error)
-            yield from self._judge.consider()
+            self.judge.nominate(stint.x, self.loss, self.error)
+            yield from self.judge.consider()
         else:
             self.loss = self.error = math.inf
             run.ledger.nonfinite += 1
-            self._judge.suspect_the_data(before.x)
+            self.judge.suspect_the_data(before.x)
             if self._warning not in run.remarks:
                 run.remarks.append(self._warning)
         run.iterate(stint.steps)

@@ -8,11 +8,11 @@ import numpy as np
 from driftopt.dynamics.schedule import Schedule, read_schedule
 from driftopt.dynamics.stepper import Stepper
 from driftopt.search.engines.minibatch import MinibatchEngine
-from driftopt.search.evidence import Evidence
 from driftopt.search.minibatch.annealing import Annealer
 from driftopt.search.minibatch.chain import Judge, Walker
 from driftopt.search.minibatch.thermostat import Thermostat
-from driftopt.search.run import Chain, Run
+from driftopt.search.pursuit import pursue
+from driftopt.search.run import Chain, Run, Searcher
 
 
 @dataclass(frozen=True)
@@ -37,30 +37,32 @@ class SGLD:
         self._schedules()
 
     def search(self, run: Run) -> None:
-        passes, judge = run.objective.passes, Judge(run)
-        assert passes is not None
-        rule = Thermostat(self.step_size is None, self.beta is None)
-        engine = MinibatchEngine(Stepper(passes.oracle, rule, run.key, self._schedules()), passes)
-        evidence, starts = Evidence(run.minima.tol), iter(run.space.starts)
-        chains = []
-        for index, rng in enumerate(run.rng.spawn(run.chains)):
+        rule, judge = Thermostat(self.step_size is None, self.beta is None), Judge(run)
+        stepper = Stepper(run.passes.oracle, rule, run.key, self._schedules())
+        stepper.bookmark = run.bookmark
+
+        def make(index: int, rng: np.random.Generator) -> Searcher:
             walker = Walker(run, judge, index, chooses_step=rule.chooses_step)
             if rule.chooses_step or rule.chooses_beta:
-                chains.append(Annealer(run, walker, judge, evidence, rng).search(starts))
-            else:
-                chains.append(_wander(run, walker, rng, index))
-        run.perform(judge.consider())  # `x0` may meet the target.
-        run.drive(chains, stints=engine)
+                return Annealer(run, walker, rng)
+            return _Wanderer(run, walker, rng, index)
+
+        if not run.has_begun:
+            run.perform(judge.consider())  # `x0` may meet the target.
+        pursue(run, make, stints=MinibatchEngine(stepper, run.passes))
 
     def _schedules(self) -> tuple[Schedule, Schedule]:
         step_size, beta = (1.0 if given is None else given for given in (self.step_size, self.beta))
         return read_schedule("step_size", step_size), read_schedule("beta", beta)
 
 
-def _wander(run: Run, walker: Walker, rng: np.random.Generator, index: int) -> Chain[None]:
+class _Wanderer:
     """Steps without end, from a new start after each divergence."""
-    starts = run.space.starts
-    walker.place(starts[index % len(starts)] if len(starts) else run.space.draw(rng))
-    while True:
-        if not (yield from walker.walk()):
-            walker.place(run.space.draw(rng))
+
+    def __init__(self, run: Run, walker: Walker, rng: np.random.Generator, index: int) -> None:
+        self._run, self._walker, self._rng = run, walker, rng
+        walker.place(run.starts[index % len(run.starts)] if run.starts else run.space.draw(rng))
+
+    def step(self) -> Chain[None]:
+        if not (yield from self._walker.walk()):
+            self._walker.place(self._run.space.draw(self._rng))

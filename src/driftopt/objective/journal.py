@@ -1,0 +1,55 @@
+"""What a Python objective has answered lately, so that a resumed search need not ask again."""
+
+import zlib
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+#: A value, and the user's gradient or None.
+type Answer = tuple[float, np.ndarray | None]
+type _Entry = tuple[int, float, np.ndarray | None]
+
+
+class Journal:
+    def __init__(self, on_entry: Callable[[], None]) -> None:
+        self.entries: list[_Entry] = []
+        self._ahead: deque[_Entry] = deque()  # From an earlier process, and not yet asked for.
+        self._on_entry = on_entry
+
+    def recall(self, x: np.ndarray) -> Answer | None:
+        """The next answer on record, unless the search has taken another way."""
+        if self._ahead and self._ahead[0][0] == _mark(x):
+            self.entries.append(self._ahead.popleft())
+            return self.entries[-1][1:]
+        self._ahead.clear()
+        return None
+
+    def enter(self, x: np.ndarray, answer: Answer) -> None:
+        self.entries.append((_mark(x), *answer))
+
+    def settle(self) -> None:
+        """The ledger has taken in all the entries, so this is a moment to save both."""
+        if not self._ahead:
+            self._on_entry()
+
+    def as_array(self) -> np.ndarray:
+        """For each entry its mark, its value, the length of its gradient, and the gradient."""
+        parts: list[object] = [()]
+        for mark, value, gradient in (*self.entries, *self._ahead):
+            parts += (
+                [(mark, value, 0)] if gradient is None else [(mark, value, len(gradient)), gradient]
+            )
+        return np.concatenate(parts)  # type: ignore[call-overload]
+
+    def replay(self, array: np.ndarray) -> None:
+        """Answer from what `as_array` gave."""
+        self._ahead, at = deque(), 0
+        while at < len(array):
+            mark, value, length = array[at : at + 3].tolist()
+            at += 3 + int(length)
+            self._ahead.append((int(mark), value, array[at - int(length) : at] if length else None))
+
+
+def _mark(x: np.ndarray) -> int:
+    return zlib.crc32(x.tobytes())

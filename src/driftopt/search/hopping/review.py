@@ -1,0 +1,46 @@
+"""Makes the lowest minima exact, and stops the search when the evidence suffices."""
+
+import math
+
+import numpy as np
+
+from driftopt.search.descent import polish, probe_around
+from driftopt.search.hopping import constants
+from driftopt.search.minima import Bottom
+from driftopt.search.result import Status
+from driftopt.search.run import Chain, Run
+
+
+def review(run: Run, rng: np.random.Generator, keep: int) -> Chain[None]:
+    """Stop if there is no target, and enough runs agree."""
+    ledger, outcomes = run.ledger, run.outcomes
+    if ledger.target > -math.inf or not run.minima.each_found_twice(keep):
+        return
+    flat = len(ledger.history) == len(run.minima.entries) == 1 and not ledger.noisy
+    flat &= not any(entry.bottom.stiffness for entry in run.minima.entries)
+    gradients = ledger.nfev / max(run.objective.gradient_cost, flat * constants.FLAT_COST)
+    if outcomes.suffices(ledger.value, gradients) and outcomes.best is not None:
+        # Runs that follow a wrong gradient, or stall at a kink, may agree on no minimum.
+        yield probe_around(run.space, rng, outcomes.best.z)
+        yield from polish_lowest(run, max(keep, constants.SHOWN))
+        if outcomes.suffices(ledger.value, gradients):
+            run.remarks += [str(outcomes)] + flat * ["No descent found any slope."]
+            run.stop(Status.EVIDENCE)
+
+
+def polish_lowest(run: Run, count: int) -> Chain[None]:
+    """Polish the lowest point seen, and the `count` lowest minima."""
+    ledger = run.ledger
+    if ledger.noisy or ledger.x is None:
+        return
+    lowest = Bottom(run.space.to_z(ledger.x), ledger.value)
+    if not run.minima.entries or lowest.beats(run.minima.entries[0].bottom, run.minima.tol):
+        run.minima.add(lowest)
+    while rough := [e for e in run.minima.entries[:count] if not e.bottom.polished]:
+        bottom = rough[0].bottom
+        bottom.polished = True  # So that no other chain takes it up meanwhile.
+        try:
+            run.minima.refine(rough[0], (yield from polish(run.objective, bottom)))
+        except GeneratorExit:  # The budget has ended, but a larger one may follow.
+            bottom.polished = False
+            raise

@@ -1,0 +1,1 @@
+"""Results and checkpoints as files, and the state of a search as plain data."""
