@@ -24,7 +24,7 @@ DESCENT = {"beta": math.inf, "rng": 0}
 
 
 def centre(w, batch):
-    return jnp.mean((w - batch) ** 2) / 2
+    return jnp.mean((w - jnp.asarray(batch)) ** 2) / 2
 
 
 def batch_means(data, **settings):
@@ -95,7 +95,12 @@ def test_a_source_is_read_in_order_and_again_when_it_ends():
             yield np.array([7.0])
 
     assert batch_means(Loader(), steps=7).ravel().tolist() == [1, 2, 7, 1, 2, 7, 1]
-    assert batch_means(Loader(), steps=3, chains=2).tolist() == [[1, 2], [1, 2], [7, 7]]
+    assert np.sort(batch_means(Loader(), steps=3, chains=2)).tolist() == [[1, 2], [1, 2], [7, 7]]
+
+
+def test_every_chain_sees_all_of_a_source():
+    means = batch_means([(np.full(2, float(i)),) for i in range(4)], steps=400, chains=4)
+    assert means.mean(axis=0) == pytest.approx([1.5] * 4, abs=4 * math.sqrt(1.25 / 400))
 
 
 def test_an_iterator_serves_until_it_runs_dry():
@@ -148,7 +153,8 @@ def test_rows_as_users_hold_them(data):
         ({"data": np.ones(5), "batch_size": 6}, ValueError, "only 5 rows"),
         ({"batch_size": 2}, ValueError, "there is no data"),
         ({"data": {"x": np.ones(5), "rate": 0.1}}, TypeError, r"\['rate'\] is 0.1.*args"),
-        ({"data": "rows.csv"}, TypeError, "has no rows"),
+        ({"data": "rows.csv"}, TypeError, "not a dense array"),
+        ({"data": list(zip(np.ones((5, 2)), np.ones(5), strict=True))}, TypeError, "whole columns"),
         ({"data": [np.ones(5), np.ones(5)]}, ValueError, "columns or batches"),
         ({"data": iter([np.ones(5)]), "batch_size": 5}, TypeError, "and no batch_size"),
         ({"data": np.ones(5), "grad_noise": -1}, ValueError, "standard deviation"),

@@ -120,7 +120,7 @@ def test_evaluations_and_passes_are_counted_and_judging_is_a_bounded_share():
     assert 0.75 * result.nfev < result.nit
 
 
-@pytest.mark.parametrize("max_evals", [31, 50, 333, 1200])
+@pytest.mark.parametrize("max_evals", [33, 50, 333, 1200])
 def test_max_evals_is_a_hard_limit(max_evals, xp):
     result = fit(lambda w, b: squares(w, b, xp), max_evals=max_evals)
     assert result.nfev <= max_evals
@@ -225,9 +225,9 @@ def test_an_endless_source_is_judged_on_one_fixed_sample():
             yield x, x @ FIT + rng.normal(size=256)
 
     result = fit(data=endless(), max_evals=2500)
-    sample = [np.concatenate(part) for part in zip(*itertools.islice(endless(), 257), strict=True)]
+    sample = [np.concatenate(part) for part in zip(*itertools.islice(endless(), 256), strict=True)]
     assert result.fun == pytest.approx(squares(result.x, sample, np), rel=1e-12)
-    assert "first 65,792 rows" in result.message
+    assert "first 65,536 rows" in result.message
     assert result.x == pytest.approx(FIT, abs=0.02)
 
 
@@ -311,7 +311,7 @@ def test_an_interruption_keeps_the_progress():
     ("call", "message"),
     [
         (lambda: minimize(full, X0, method=SGLD()), "use driftopt.GLD"),
-        (lambda: fit(max_evals=20), "more than 30"),
+        (lambda: fit(max_evals=20), "more than 32"),
         (lambda: fit(vectorized=True), "does not go with data"),
         (lambda: fit(lambda w, b: (b[0] @ w - b[1]) ** 2), "mean of the rows"),
         (lambda: SGLD(step_size=0), "step_size is 0"),
@@ -322,3 +322,72 @@ def test_an_interruption_keeps_the_progress():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("times", [1_700_000_000_000 + np.arange(500), 1.7e9 + np.arange(500.0)])
+def test_timestamps_keep_their_digits_beside_float32_parameters(times):
+    loss = lambda w, b: jnp.mean((w * ((b[0] - times[0]) / 500) - b[1]) ** 2)
+    result = fit(loss, np.float32(0), (times, np.arange(500) / 250), target=1e-9)
+    assert result.success
+    assert result.x == pytest.approx(2, abs=1e-4)
+
+
+def test_the_luckiest_pass_of_a_random_loss_never_wins():
+    rng = np.random.default_rng(0)
+
+    def dropout(w, batch):
+        return with_gradient(w, (batch[0] * (rng.random(batch[0].shape) < 0.8) / 0.8, batch[1]))
+
+    x, y = X[:100], Y[:100]
+    ridge = 0.25 * np.mean(x**2, axis=0)
+    expected = lambda w: squares(w, (x, y), np) + ridge @ w**2
+    least = expected(np.linalg.solve(x.T @ x / 100 + np.diag(ridge), x.T @ y / 100))
+    result = fit(dropout, data=(x, y), jac=True, target=0.9 * least, max_evals=6000)
+    assert not result.success
+    assert result.fun == pytest.approx(expected(result.x), rel=0.06)
+    assert "random" in result.message
+
+
+def test_runs_that_agree_early_do_not_end_the_search():
+    rows = np.r_[RNG.normal(0, 0.1, 100), RNG.normal(4, 0.1, 200)]
+    loss = lambda w, batch: jnp.mean(1 - jnp.exp(-((batch - w) ** 2)))
+    results = [fit(loss, 0.0, rows, rng=seed, max_evals=30_000) for seed in range(6)]
+    assert all(result.x == pytest.approx(4, abs=0.1) for result in results)
+
+
+@pytest.mark.parametrize("method", [None, SGLD(0.05, 10)], ids=repr)
+def test_the_answer_is_never_worse_than_a_start(method):
+    assert fit(x0=FIT, method=method, max_evals=300).fun <= LEAST + 1e-12
+    assert fit(starts=[X0, FIT], method=method, target=LEAST + 1e-9, max_evals=300).success
+
+
+def test_sorted_rows_are_judged_in_mixed_batches():
+    rows = np.sort(Y)
+    spread = lambda w, batch: (w - jnp.std(batch)) ** 2
+    assert fit(spread, 0.0, rows).x == pytest.approx(rows.std(), rel=0.03)
+
+
+def test_a_source_whose_passes_differ_is_not_fitted_on_one_of_them():
+    class Augmented:
+        rng = np.random.default_rng(0)
+
+        def __iter__(self):
+            yield X[:20], X[:20] @ FIT + self.rng.normal(size=20)
+
+    result = fit(data=Augmented(), max_evals=5000)
+    assert "on a sample" in result.message
+    assert not result.success
+
+
+def test_other_methods_and_sources_name_the_row_too():
+    y = np.where(np.arange(500) == 370, np.nan, Y)
+    batches = [(X[a:b], y[a:b]) for a, b in itertools.pairwise([0, 150, 250, 400, 500])]
+    for settings in ({"data": batches}, {"data": (X, y), "method": driftopt.Hopping()}):
+        with pytest.raises(ValueError, match="Row 370 "):
+            fit(**settings)
+
+
+def test_columns_that_are_not_plain_numbers():
+    assert fit(data=(X.astype(object), Y), target=LEAST + 0.1).path == "compiled"
+    with pytest.raises(TypeError, match=r"data\[2\] has dtype <U1"):
+        fit(data=(X, Y, np.full(500, "a")))

@@ -36,7 +36,9 @@ from driftopt.search.saving.checkpoint import Checkpoint
 # The default budget is this times the square root of the dimension.
 _BUDGET = 50_000
 # That of SGLD is this many passes over the data, or this many batches if that is more.
-_PASSES, _LEAST_BATCHES = 200, 100_000
+_PASSES, _LEAST_BATCHES = 300, 100_000
+# The share of a budget that reading the sample of an endless source may take.
+_SAMPLING = 1 / 8
 
 
 def minimize(
@@ -94,7 +96,7 @@ def minimize(
         tol: Values that differ by no more than this count as one minimum. By default only
             those count as one that the objective's precision cannot tell apart.
         max_evals: A hard limit on evaluations. The default is 50,000 times the square root of
-            the dimension, or none if `max_time` is given. For `SGLD` it is 200 passes over the
+            the dimension, or none if `max_time` is given. For `SGLD` it is 300 passes over the
             data, and at least 100,000.
         max_time: A limit in seconds.
         chains: How many independent chains run side by side. The default is one for each worker,
@@ -125,15 +127,18 @@ def minimize(
         if workers != 1:
             raise ValueError("workers does not go with data: minibatch steps run in this process.")
         domain = domain.rounded()
-        rows.measure()
     space = Space(domain, logarithms=method.logarithms)
     function = read_function(fun, domain.layout, args, jac, vectorized=bool(vectorized))
-    ledger = _open_ledger(_default_budget(method, space, rows), max_evals, max_time, target)
-    if rows and ledger.max_evals <= 2 * rows.batches:
-        raise ValueError(
-            f"max_evals is {max_evals!r}, but each batch is an evaluation, and judging one point "
-            f"on the data takes {rows.batches:,}. Give more than {2 * rows.batches:,}."
-        )
+    ledger = _open_ledger(max_evals, max_time, target)
+    if rows:
+        rows.measure(ledger.max_evals * _SAMPLING, ledger.max_time * _SAMPLING)
+        if ledger.max_evals <= (least := 2 * rows.batches + 2):
+            raise ValueError(
+                f"max_evals is {max_evals!r}, but each batch is an evaluation, and judging one "
+                f"point on the data takes {rows.batches:,}. Give more than {least:,}."
+            )
+    if unlimited := max_evals is None and ledger.max_time == math.inf:
+        ledger.max_evals = _default_budget(method, space, rows)
     objective = Objective(Plain(function, ledger), space)
     run = Run(
         method,
@@ -150,7 +155,7 @@ def minimize(
             run.workers = stack.enter_context(open_workers(workers))
             if rows:
                 oracle = survey_data(objective, rows, start, jit=jit)
-                if isinstance(method, SGLD) and max_evals is None and ledger.max_evals < UNLIMITED:
+                if isinstance(method, SGLD) and unlimited:
                     ledger.max_evals *= oracle.gradient_cost
             stack.enter_context(jax.enable_x64(True))
             stack.enter_context(show_progress(ledger, progress))
@@ -218,12 +223,12 @@ def _default_budget(method: Hopping | GLD | SGLD, space: Space, rows: Data | Non
     return batches * round(_BUDGET * max(space.dimension, 1) ** 0.5)
 
 
-def _open_ledger(default_budget: int, max_evals: Any, max_time: Any, target: Any) -> Ledger:
+def _open_ledger(max_evals: Any, max_time: Any, target: Any) -> Ledger:
     seconds = math.inf if max_time is None else checks.positive("max_time", max_time, infinite=True)
-    if max_evals is None:
-        max_evals = math.inf if seconds < math.inf else default_budget
     return Ledger(
-        UNLIMITED if max_evals == math.inf else checks.count("max_evals", max_evals),
+        UNLIMITED
+        if max_evals is None or max_evals == math.inf
+        else checks.count("max_evals", max_evals),
         seconds,
         -math.inf if target is None else checks.finite("target", target),
     )

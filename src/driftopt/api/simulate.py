@@ -86,7 +86,7 @@ def simulate(
         diverged = ~np.isfinite(x).all(axis=1)
         if oracle.data and diverged.any():
             oracle.data.measure()
-            refuse_missing_numbers(oracle, domain.starts[0])
+            refuse_missing_numbers(oracle)
         warn_if_diverged(diverged)
         # Narrowing copies, and the path may fill the memory.
         narrow = any(slot.dtype != layout.dtype for slot in layout.slots)

@@ -4,7 +4,12 @@ Batches are gathered on the host, so the cost of a step does not depend on the s
 and nothing is read that is not used.
 """
 
+import contextlib
 import itertools
+import math
+import reprlib
+import time
+import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from operator import length_hint
@@ -25,6 +30,9 @@ _FEW_STEPS, _FEW_STEPS_BYTES = 16, 2**23
 # Of a source, this much is kept in memory to judge points on.
 _SAMPLE_ROWS = 2**16
 _SAMPLE_BYTES = 2**28
+_SAMPLE_PASSES = 32
+# The most that rounding may change a column, as a share of its range.
+_BLUR = 1e-5
 
 
 class Block(NamedTuple):
@@ -32,6 +40,7 @@ class Block(NamedTuple):
 
     batches: Any
     size: int
+    rows: Any = None  # In a sweep, the number in the data of each batch's rows.
 
     def batch(self, *index: int) -> Any:
         return jax.tree.map(lambda leaf: leaf[index], self.batches)
@@ -56,9 +65,12 @@ class Arrays:
                 "first axis; give at most that many."
             )
         self.batches = self.rows // self._size
-        self.first = jax.tree.map(lambda leaf: _native(np.array(leaf[: self._size])), self._arrays)
+        # A sweep takes one row from each stretch for each batch, in case the rows are sorted.
+        self._stretches = np.arange(self._size) * self.batches
+        self._shifts = np.random.default_rng(0).integers(self.batches, size=self._size)
+        self.first = self._at(self._rows_of_batches(0, 1)[0])
 
-    def measure(self) -> None:
+    def measure(self, batches: float = math.inf, seconds: float = math.inf) -> None:
         """Arrays know their size."""
 
     def draw(self, rng: np.random.Generator, chains: int, steps: int) -> Block:
@@ -68,24 +80,25 @@ class Arrays:
             rows = np.broadcast_to(np.arange(self.rows), shape)
         else:
             rows = rng.integers(self.rows, size=shape)
-        return Block(jax.tree.map(lambda leaf: _take(leaf, rows), self._arrays), shape[0])
+        return Block(self._at(rows), shape[0])
 
     def sweep(self) -> Iterator[Block]:
         """Every row once. Those left over join the last batch."""
-        even = self.batches - bool(self.rows % self._size)
-        capacity = _capacity(self.first)
+        left_over = np.arange(self.batches * self._size, self.rows)
+        even, capacity = self.batches - bool(len(left_over)), _capacity(self.first)
         for first in range(0, even, capacity):
-            count = min(capacity, even - first)
-            yield self._stretch(first * self._size, count, self._size, capacity)
-        if even < self.batches:
-            yield self._stretch(even * self._size, 1, self.rows - even * self._size, 1)
+            rows = self._rows_of_batches(first, capacity)
+            yield Block(self._at(rows), min(capacity, even - first), rows)
+        if len(left_over):
+            rows = np.append(self._rows_of_batches(even, 1), left_over)[None]
+            yield Block(self._at(rows), 1, rows)
 
-    def _stretch(self, start: int, count: int, size: int, capacity: int) -> Block:
-        def cut(leaf: np.ndarray) -> np.ndarray:
-            batches = leaf[start : start + count * size].reshape(count, size, *leaf.shape[1:])
-            return _native(_padded(batches, capacity))
+    def _rows_of_batches(self, first: int, count: int) -> np.ndarray:
+        numbers = np.arange(first, first + count)[:, None]
+        return self._stretches + (numbers + self._shifts) % self.batches
 
-        return Block(jax.tree.map(cut, self._arrays), count)
+    def _at(self, rows: np.ndarray) -> Any:
+        return jax.tree.map(lambda leaf: _take(leaf, rows), self._arrays)
 
 
 class Source:
@@ -102,34 +115,49 @@ class Source:
         self._unread: Iterator[Any] = itertools.chain([self.first], unread)
         self._waiting: dict[Hashable, list[Any]] = defaultdict(list)
         self._next_step: Any = None
+        self._dealer: np.random.Generator | None = None
         self._sample: list[Block] = []
         self._everything: list[Any] = []
         self.endless, self.rows, self.batches = False, 0, 0
 
-    def measure(self) -> None:
-        """Settle what `sweep` covers, which takes some reading."""
-        sample, size = [], 0
-        for batch in self._unread:
-            sample.append(batch)
-            self.rows, size = self.rows + rows_of(batch), size + _bytes_of(batch)
-            if self.rows > _SAMPLE_ROWS or size > _SAMPLE_BYTES:
-                break
+    def measure(self, batches: float = math.inf, seconds: float = math.inf) -> None:
+        """Settle what `sweep` covers, reading at most so many batches, for so many seconds."""
+        length, deadline = length_hint(self._source), time.perf_counter() + seconds
+        sample: list[Any] = []
+
+        def keeps_all(unread: Iterator[Any]) -> bool:
+            for batch in unread:
+                sample.append(batch)
+                is_full = len(sample) >= min(batches, most) or time.perf_counter() > deadline
+                if is_full and len(sample) != length:
+                    return False
+            return True
+
+        most = min(
+            _SAMPLE_ROWS / rows_of(self.first), _SAMPLE_BYTES / max(_bytes_of(self.first), 1)
+        )
+        if length > most or not keeps_all(self._unread):
+            if length:
+                self.rows, self.batches = length * rows_of(self.first), length
+                return
         else:
-            self._everything = sample
-        self.batches = len(sample) if self._everything else length_hint(self._source)
-        if self.batches and not self._everything:
-            self.rows = self.rows * self.batches // len(sample)
-        else:
-            self.endless, self.batches = not self._everything, len(sample)
-            self._sample = list(_blocks(sample))
+            self._everything = sample.copy()
+            again = list(self._read())
+            # Augmenting, or dropping the last batch of a shuffle, gives other rows on each pass.
+            if again and _checksum(again) != _checksum(sample):
+                sample += again
+                all(keeps_all(self._read()) for _ in range(_SAMPLE_PASSES - 2))
+        self.endless = len(sample) > len(self._everything)
+        self.rows, self.batches = sum(map(rows_of, sample)), len(sample)
+        self._sample = list(_blocks(sample))
 
     def draw(self, rng: np.random.Generator, chains: int, steps: int) -> Block:
         """For at most `steps` steps, the next batch for each chain."""
-        drawn = [self._next_step or self._step(chains)]
+        drawn = [self._next_step or self._step(chains, rng)]
         self._next_step, shape = None, shape_of(drawn[0][0])
         capacity = _capacity(drawn[0][0], chains)
         while len(drawn) < min(steps, capacity):
-            step = self._step(chains)
+            step = self._step(chains, rng)
             if shape_of(step[0]) != shape:
                 self._next_step = step
                 break
@@ -145,13 +173,15 @@ class Source:
         for batch in self._source:
             yield jax.tree.map(lambda leaf: _native(leaf.copy()), _as_arrays(batch, "A batch"))
 
-    def _step(self, chains: int) -> list[Any]:
+    def _step(self, chains: int, rng: np.random.Generator) -> list[Any]:
         """The next batches of one shape, one for each chain."""
+        self._dealer = self._dealer or rng  # Later ones depend on how the steps were sliced.
         while True:
             batch = self._next_batch()
             alike = self._waiting[shape_of(batch)]
             alike.append(batch)
             if len(alike) == chains:
+                self._dealer.shuffle(alike)  # In turn, each could be left with the same few.
                 return self._waiting.pop(shape_of(batch))
 
     def _next_batch(self) -> Any:
@@ -196,6 +226,19 @@ def rows_of(batch: Any) -> int:
     return len(jax.tree.leaves(batch)[0])
 
 
+def needs_64_bits(batch: Any) -> bool:
+    """Whether JAX's usual 32 bits would blur a column, as they do timestamps."""
+    for leaf in jax.tree.leaves(batch):
+        if leaf.dtype.kind in "fiu" and leaf.itemsize == 8:
+            with np.errstate(all="ignore"):
+                error = np.abs(leaf - leaf.astype(f"{leaf.dtype.kind}4").astype(leaf.dtype))
+                spread = np.ptp(leaf, axis=0) if leaf.dtype.kind == "f" else 0
+                varies = (spread > 0) | (leaf.dtype.kind != "f")
+                if (varies & (error > _BLUR * spread)).any():
+                    return True
+    return False
+
+
 def shape_of(batch: Any) -> Hashable:
     """Equal for batches that one compiled program serves."""
     leaves, structure = jax.tree.flatten(batch)
@@ -208,8 +251,9 @@ def _as_arrays(tree: Any, name: str) -> Any:
     for path, leaf in jax.tree.leaves_with_path(arrays):
         if leaf.ndim == 0:
             raise TypeError(
-                f"{name}{jax.tree_util.keystr(path)} is {leaf.item()!r}, which has no rows. Give "
-                "arrays with one row for each example, and pass anything else in args."
+                f"{name}{jax.tree_util.keystr(path)} is {reprlib.repr(leaf.item())}, and not a "
+                "dense array of rows. Give whole columns, as in data=(X, y), and not a list of "
+                "examples. Anything else belongs in args."
             )
         lengths[path] = len(leaf)
     if len(set(lengths.values())) > 1:
@@ -221,10 +265,13 @@ def _as_arrays(tree: Any, name: str) -> Any:
 
 
 def _as_array(leaf: Any) -> np.ndarray:
-    # The number under a mask is no value.
-    return (
-        leaf.astype(float).filled(np.nan) if np.ma.is_masked(leaf) else np.asarray(detached(leaf))
-    )
+    if np.ma.is_masked(leaf):  # The number under a mask is no value.
+        return leaf.astype(float).filled(np.nan)
+    array = np.asarray(detached(leaf))
+    if array.dtype == object and array.ndim:  # As from a table with columns of several types.
+        with contextlib.suppress(TypeError, ValueError):
+            return array.astype(float)
+    return array
 
 
 def _native(leaf: np.ndarray) -> np.ndarray:
@@ -273,11 +320,22 @@ def _stacked(batches: list[Any], capacity: int) -> Block:
 
 def _blocks(batches: Iterable[Any]) -> Iterator[Block]:
     """The batches, in another order, with those of one shape together."""
+
+    def block(numbered: list[Any]) -> Block:
+        alike, rows = zip(*numbered, strict=True)
+        return _stacked(list(alike), _capacity(alike[0]))._replace(rows=rows)
+
     waiting: dict[Hashable, list[Any]] = defaultdict(list)
+    first = 0
     for batch in batches:
         alike = waiting[shape_of(batch)]
-        alike.append(batch)
+        alike.append((batch, range(first, first := first + rows_of(batch))))
         if len(alike) == _capacity(batch):
-            yield _stacked(waiting.pop(shape_of(batch)), len(alike))
-    for alike in waiting.values():
-        yield _stacked(alike, _capacity(alike[0]))
+            yield block(waiting.pop(shape_of(batch)))
+    yield from map(block, waiting.values())
+
+
+def _checksum(batches: list[Any]) -> int:
+    """Equal for the same rows in any order."""
+    leaves = jax.tree.leaves(batches)
+    return sum(zlib.crc32(np.asarray(row).tobytes()) for leaf in leaves for row in leaf)

@@ -33,6 +33,8 @@ class Ledger:
         self.noisy = False
         self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
         self.unjudged: np.ndarray | None = None  # `x0`, until it has had a pass over the data.
+        self.repeats = 1  # How many passes it takes to judge a point.
+        self.data_is_sound = False  # Whether it is known that no NaN in the data spoils the loss.
         self.first: list[tuple[float, np.ndarray]] = []  # The first best point, once there is one.
         self.full_time = max_time
         self.found_at = (0, 0.0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftopt.objective.compiler import default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
-from driftopt.objective.data import Data, shape_of
+from driftopt.objective.data import Data, needs_64_bits, shape_of
 from driftopt.objective.differences import difference_gradient, take_differences
 from driftopt.objective.domain import Domain
 from driftopt.objective.function import Function
@@ -36,21 +36,25 @@ class Oracle:
             uses_jax = not function.jac and (
                 data.holds_jax_arrays or domain.layout.holds_jax_arrays
             )
-            function = replace(function.on(data.first), needs_jax_arrays=uses_jax)
+            x64 = function.x64 or needs_64_bits(data.first)
+            function = replace(function.on(data.first), needs_jax_arrays=uses_jax, x64=x64)
         self._plain = plain = Plain(function, Tally())
         try:
             self.first_value = first_call(plain, x, caller_x64=caller_x64)
-        except ValueError:
+        except Exception as error:
             if data and (shape := getattr(plain.returned, "shape", ())):
                 raise ValueError(
                     f"The objective returned an array of shape {shape} for one batch, and not one "
                     "number. Return the mean of the rows' losses."
                 ) from None
+            _describe_batch(error, data and data.first)
             raise
         traced, self.why_plain = trace_if_possible(
             plain, x, jit, caller_x64=caller_x64, dtype=self.dtype
         )
-        self.function = plain.function
+        if data and self.why_plain:
+            _refuse_text(data.first)
+        self.function, self.start = plain.function, x
         self.is_compiled = bool(traced and traced.gradient)
         self._traces: dict[Hashable, Traced | None] = {
             shape_of(data and data.first): self._placed(traced)
@@ -89,7 +93,11 @@ class Oracle:
 
     def value(self, x: np.ndarray, batch: Any = None) -> float:
         """By a plain call."""
-        return self._on(batch).values(x[None].astype(float))[0]
+        try:
+            return self._on(batch).values(x[None].astype(float))[0]
+        except Exception as error:
+            _describe_batch(error, batch)
+            raise
 
     def evaluate(self, x: np.ndarray, batch: Any = None) -> tuple[float, np.ndarray]:
         """By plain calls: the value, and the user's `jac` or central differences."""
@@ -119,3 +127,18 @@ class Oracle:
                 for program in (traced.value, traced.gradient)
             )
         return Traced(value, gradient, traced.key)
+
+
+def _describe_batch(error: Exception, batch: Any) -> None:
+    if batch is not None:
+        shapes = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", batch)
+        error.add_note(f"The batch was NumPy arrays: {shapes}. Its number of rows may vary.")
+
+
+def _refuse_text(batch: Any) -> None:
+    for path, leaf in jax.tree.leaves_with_path(batch):
+        if leaf.dtype.kind in "OSUMm" or leaf.dtype.names:
+            raise TypeError(
+                f"data{jax.tree_util.keystr(path)} has dtype {leaf.dtype}, which JAX cannot take. "
+                "Leave it out, or give its columns as arrays of numbers."
+            )

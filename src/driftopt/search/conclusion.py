@@ -34,7 +34,7 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     unmet = (
         "short of the target" if ledger.target > -math.inf else "with no evidence of the minimum"
     )
-    remedy = "; try jit=False" if objective.original else ""
+    remedy = "; try jit=False" if objective.original or objective.passes else ""
     sentences = [_MESSAGES[status].format(unmet=unmet, remedy=remedy)]
     if status == Status.UNBOUNDED and value == -math.inf:
         sentences = ["The objective gave -inf at x. Check it, or give bounds that leave x out."]
@@ -42,7 +42,11 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     if objective.passes and ledger.x is None and ledger.leader[1] is not None:
         sentences.append("No point was judged on the full data, so fun is a mean of some batches.")
     elif objective.passes and objective.passes.data.endless:
-        sentences.append(f"Points were judged on the first {objective.passes.data.rows:,} rows.")
+        sentences.append(
+            f"Points were judged on a sample, the first {objective.passes.data.rows:,} rows."
+        )
+    if ledger.repeats > 1:
+        sentences.append("The loss is random, so fun is a mean over several passes.")
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
     nfev, seconds, values = np.array(ledger.history + ledger.news).reshape(-1, 3).T

@@ -1,8 +1,8 @@
 """The one loop that runs every method.
 
-Each step of a method's chain is a generator. It yields a `Leg` and gets back the `Lane` that the leg ended in,
-or it yields points, as the rows of an array, and gets back their values, or it yields a `Stint` of
-minibatch steps. It never sees the user's function, and never checks a budget.
+Each step of a method's chain is a generator. It yields a `Leg` and gets back the `Lane` that the
+leg ended in, or it yields points, as the rows of an array, and gets back their values, or it yields
+a `Stint` of minibatch steps. It never sees the user's function, and never checks a budget.
 """
 
 from collections.abc import Callable, Generator
@@ -40,7 +40,8 @@ _LAP = 128
 _STATE = (
     "key rng nit bookmark chosen held_back minima outcomes starts searchers islands remarks "
     "_next_look",
-    "nfev njev nonfinite rows seconds x value found_at history first noisy nominee unjudged",
+    "nfev njev nonfinite rows seconds x value found_at history first noisy nominee unjudged "
+    "repeats data_is_sound",
     "epsilon granularity noise",
 )
 
@@ -131,6 +132,12 @@ class Run:
             for name, value in state.items():
                 setattr(part, name, value)
 
+    def rank_starts(self) -> None:
+        """Of several starting points, all are evaluated first, and taken best first."""
+        if len(self.starts) > 1:
+            order = self.objective.values(np.array(self.starts)).argsort()
+            self.starts = [self.starts[index] for index in order]
+
     def next_start(self) -> np.ndarray | None:
         """One of the user's starting points, while they last."""
         return self.starts.pop(0) if self.starts else None
@@ -141,7 +148,7 @@ class Run:
         self.unreported += [outcome] * self.is_island
 
     def lap(self, *, quenches: bool = True, stints: MinibatchEngine | None = None) -> None:
-        """Let every chain take a step. Those that share calls take more, as they end out of step."""
+        """Let every chain take a step. Those that share calls take many, to wait less."""
         searchers = self.searchers
         if len(searchers) == 1 or self.objective.compiled or stints:
             self.drive([s.step() for s in searchers], quenches=quenches, stints=stints)

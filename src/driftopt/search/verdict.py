@@ -29,7 +29,7 @@ def hold_back(run: Run) -> None:
         seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
         ledger.hold_back(referee.SAMPLES, seconds)
     elif run.objective.passes:
-        ledger.reserve(2 * run.objective.passes.data.batches, 0.0)
+        ledger.reserve(2 * run.objective.passes.cost, 0.0)
     elif run.objective.original is not None:
         ledger.hold_back(1, 0.0)
 
@@ -60,18 +60,25 @@ def verify(run: Run) -> Status:
 
 
 def _judge_nominees(run: Run, passes: Passes, status: Status) -> Status:
-    """Judge the last point that minibatches favoured, and `x0` if that may be better."""
-    ledger, (_, x) = run.ledger, run.ledger.nominee
-    if not status.is_success:
-        with contextlib.suppress(Halt), ledger.overtime():
-            if x is not None:
-                passes.values(x[None])
-            if ledger.unjudged is not None and ledger.value > passes.oracle.first_value:
-                passes.values(ledger.unjudged[None])
+    """Judge the last point that minibatches favoured, and `x0`. Then check the compiled loss."""
+    ledger = run.ledger
+    with contextlib.suppress(Halt), ledger.overtime():
+        if not status.is_success and ledger.nominee[1] is not None:
+            passes.values(ledger.nominee[1][None])
+        if not (status.is_success or _meets_target(run)) and ledger.unjudged is not None:
+            passes.values(ledger.unjudged[None])
     ledger.nominee = math.inf, None
     if ledger.x is None:
         return Status.NO_FINITE_VALUE
-    return Status.TARGET if _meets_target(run) else status
+    status = Status.TARGET if _meets_target(run) else status
+    with contextlib.suppress(Halt), ledger.overtime():
+        if (
+            status.is_success
+            and passes.oracle.is_compiled
+            and not passes.agrees_with_a_plain_call(ledger.x)
+        ):
+            return Status.MISMATCH
+    return status
 
 
 def _meets_target(run: Run) -> bool:

@@ -51,6 +51,6 @@ class MinibatchEngine:
 
     def _keep_time_to_judge(self) -> None:
         passes = self._passes
-        # A value costs less than half of a step.
-        seconds = passes.data.batches * self._stepper.pace / (2 * passes.oracle.gradient_cost)
+        # For the last point and `x0`. A value costs less than half of a step.
+        seconds = passes.cost * self._stepper.pace / passes.oracle.gradient_cost
         passes.ledger.reserve(passes.ledger.held_back, seconds)

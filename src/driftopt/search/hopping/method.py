@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from driftopt import checks
 from driftopt.search.hopping.explorer import Explorer
 from driftopt.search.hopping.review import review
@@ -31,10 +29,7 @@ class Hopping:
     def search(self, run: Run) -> None:
         if not run.has_begun:
             run.minima.capacity = max(run.minima.capacity, 2 * self.keep)
-            if len(run.starts) > 1:  # All are evaluated first, and taken best first.
-                run.starts = [
-                    run.starts[i] for i in run.objective.values(np.array(run.starts)).argsort()
-                ]
+            run.rank_starts()
         pursue(
             run,
             lambda index, rng: Explorer(run, rng, self.keep, leads=index == 0),

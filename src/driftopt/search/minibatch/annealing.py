@@ -17,6 +17,10 @@ from driftopt.search.run import Chain, Run
 _STRIDES = 3.0, 0.7
 # The fewest hot steps, and their growth after each run that falls short.
 _PATIENCE, _GROWTH = 500, 1.5
+# These runs see less of the region than walks do, so it takes more of them to end the search,
+_LEAST_RUNS = 8
+# and so many batches count as one gradient towards its least cost.
+_BATCHES_PER_GRADIENT = 20
 # The fewest passes that a quench may take.
 _QUENCH_PASSES = 40
 # A quench scales no axis by more than this against the typical one.
@@ -42,7 +46,7 @@ class Annealer:
             )
         elif not cycle.is_over:
             yield from cycle.step()
-        elif run.passes.data.endless:  # A quench would fit the sample that is there to judge it.
+        elif not run.passes.is_exact:  # A quench would fit the sample that is there to judge it.
             yield from walker.judge.judge()
             self._cycle = cycle.sequel(walker.z)
         else:
@@ -60,7 +64,8 @@ class Annealer:
         run, ledger, outcomes = self._run, self._run.ledger, self._run.outcomes
         run.minima.add(outcome)
         run.conclude(outcome)
-        if ledger.target == -math.inf and outcomes.suffices(ledger.value, ledger.nfev):
+        widely = outcomes.runs >= _LEAST_RUNS and ledger.target == -math.inf
+        if widely and outcomes.suffices(ledger.value, ledger.nfev / _BATCHES_PER_GRADIENT):
             run.remarks.append(str(outcomes))
             run.stop(Status.EVIDENCE)
         if ledger.target > -math.inf or (outcomes.best and outcomes.best.beats(outcome)):

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from driftopt.objective.passes import SUSPECTS, refuse_missing_numbers
 from driftopt.search.engines.minibatch import Stint
 from driftopt.search.minibatch.thermostat import Carry, Gauges
 from driftopt.search.result import Status
@@ -31,19 +30,15 @@ class Judge:
         self._run = run
         self._ceiling = math.inf  # The most that the nominee's loss may be.
         self._spent = self._last = self._failures = 0
-        self._data_is_sound = False
 
     def nominate(self, x: np.ndarray, loss: float, error: float) -> None:
         """The later point is the better guess, unless its batches were clearly worse."""
-        ledger, passes = self._run.ledger, self._run.passes
         if loss <= self._ceiling:
-            ledger.nominee = loss, x
+            self._run.ledger.nominee = loss, x
             self._ceiling = min(self._ceiling, loss + 2 * ERRORS * error)
-        if loss + ERRORS * error < passes.oracle.first_value:  # So `x0` needs no pass of its own.
-            ledger.held_back = passes.data.batches
 
     def consider(self) -> Chain[None]:
-        ledger, cost = self._run.ledger, self._run.passes.data.batches
+        ledger, cost = self._run.ledger, self._run.passes.cost
         since = ledger.nfev - self._last
         affordable = self._spent - cost <= _JUDGING_SHARE * ledger.nfev - cost / 2
         hopeful = ledger.nominee[0] <= ledger.target and since >= self._failures * cost / 2
@@ -54,21 +49,11 @@ class Judge:
     def judge(self) -> Chain[None]:
         run, ledger = self._run, self._run.ledger
         if (x := ledger.nominee[1]) is not None:
-            (value,) = yield run.space.to_z(x.astype(float))[None]
-            self._spent, self._last = self._spent + self._run.passes.data.batches, ledger.nfev
+            yield run.space.to_z(x.astype(float))[None]
+            self._spent, self._last = self._spent + self._run.passes.cost, ledger.nfev
             self._ceiling = math.inf
             if run.falls_without_end():
                 run.stop(Status.UNBOUNDED)
-            if value == math.inf:
-                self.suspect_the_data(x)
-
-    def suspect_the_data(self, x: np.ndarray) -> None:
-        """After a loss that is not finite, see whether the rows are to blame."""
-        ledger = self._run.ledger
-        if not self._data_is_sound:
-            most = min(SUSPECTS, max(ledger.remaining, 0))
-            ledger.nfev += refuse_missing_numbers(self._run.passes.oracle, x.astype(float), most)
-            self._data_is_sound = True
 
 
 class Walker:
@@ -126,7 +111,7 @@ class Walker:
         else:
             self.loss = self.error = math.inf
             run.ledger.nonfinite += 1
-            self.judge.suspect_the_data(before.x)
+            run.passes.suspect_the_data()
             if self._warning not in run.remarks:
                 run.remarks.append(self._warning)
         run.iterate(stint.steps)

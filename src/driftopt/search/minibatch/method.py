@@ -48,6 +48,7 @@ class SGLD:
             return _Wanderer(run, walker, rng, index)
 
         if not run.has_begun:
+            run.rank_starts()
             run.perform(judge.consider())  # `x0` may meet the target.
         pursue(run, make, stints=MinibatchEngine(stepper, run.passes))
 

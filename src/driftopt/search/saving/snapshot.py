@@ -41,7 +41,7 @@ def freeze(root: Any, surroundings: list[Any]) -> Snapshot:
         if isinstance(thing, np.ndarray | np.generic | jax.Array):
             # The order in memory decides the last bits of a product.
             array = np.asarray(thing)
-            order: Any = "F" if np.isfortran(array) else "C"
+            order: Any = "F" if array.flags.fnc else "C"
             chunks.append(array.tobytes(order))
             return ["array", array.dtype.str, array.shape, order, isinstance(thing, np.generic)]
         if kind in (list, tuple):
