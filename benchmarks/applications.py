@@ -7,6 +7,7 @@ only the loss, the start, the data, the batch size and the target, and pays for 
 
 import itertools
 import math
+import sys
 from pathlib import Path
 
 import blackjax
@@ -35,7 +36,8 @@ FIRST_SEED = 1000
 CHECKS = 4
 LEVELS = 8
 RATES = 10 ** np.arange(-3.5, 1.3, 0.25)
-BETAS = 1e4, 1e7, 1e10
+BETAS = 1e6, 1e10
+HOPELESS = 3  # A setting is dropped if it misses on this many first seeds.
 
 
 def with_optax(make):
@@ -114,7 +116,7 @@ def tuned_peer(name, problem, batch_size, most, seeds, levels):
         for seed in seeds:
             runs.append(run(seed, *settings))
             misses = sum(not (losses <= problem.target).any() for _, losses in runs)
-            if best and misses > best[0][0]:
+            if best and (misses > best[0][0] or misses == len(runs) == HOPELESS):
                 break
         else:
             costs = np.array(
@@ -164,6 +166,7 @@ def main():
         outcomes = {"driftopt": ((), np.array(ours))}
         outcomes |= {p: tuned_peer(p, problem, batch_size, most, seeds, levels) for p in PEERS}
         rows.append([name, *(cell(costs[:, -1], chosen) for chosen, costs in outcomes.values())])
+        print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
         axes = drawing.add_subplot(2, 3, number, title=name, xlabel="passes", ylabel="loss")
         for solver, (_, costs) in outcomes.items():
             axes.loglog(np.median(costs, axis=0), levels, "o-", markersize=3, label=solver)

@@ -238,7 +238,7 @@ def test_the_result_prints_as_a_short_summary():
     result = minimize(wells(np), bounds=BOX)
     assert isinstance(result, OptimizeResult)
     rows = dict(line.strip().split(": ", 1) for line in str(result).splitlines())
-    assert list(rows) == ["success", "fun", "x", "minima", "cost", "method", "path"]
+    assert list(rows) == ["success", "fun", "x", "evidence", "minima", "cost", "method", "path"]
     assert re.match(r"True\. \d+ of \d+ independent runs", rows["success"])
     assert float(rows["fun"]) == pytest.approx(LOWEST, abs=1e-11)
     assert rows["cost"].startswith(f"{result.nfev:,} evaluations")

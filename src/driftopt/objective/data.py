@@ -66,7 +66,7 @@ class Arrays:
             )
         self.batches = self.rows // self._size
         # A sweep takes one row from each stretch for each batch, in case the rows are sorted.
-        self._stretches = np.arange(self._size) * self.batches
+        self._stretches = np.arange(self._size) * self.rows // self._size
         self._shifts = np.random.default_rng(0).integers(self.batches, size=self._size)
         self.first = self._at(self._rows_of_batches(0, 1)[0])
 
@@ -84,7 +84,8 @@ class Arrays:
 
     def sweep(self) -> Iterator[Block]:
         """Every row once. Those left over join the last batch."""
-        left_over = np.arange(self.batches * self._size, self.rows)
+        is_longer = np.diff(self._stretches, append=self.rows) > self.batches
+        left_over = self._stretches[is_longer] + self.batches
         even, capacity = self.batches - bool(len(left_over)), _capacity(self.first)
         for first in range(0, even, capacity):
             rows = self._rows_of_batches(first, capacity)

@@ -75,10 +75,10 @@ class Cycle:
         """Cooling goes as one over the age, the best rate against gradient noise, and then to 0."""
         ledger, age, stalled, end = self._run.ledger, self.age, self._stalled, self._end
         left = min(ledger.remaining / ledger.max_evals, 1 - ledger.seconds / ledger.max_time)
-        share = self._heat * min(1, max(left, 0) / _FADE)
+        share = self._heat * min(1, max(left, 0) / _FADE) ** 2
         if age <= stalled:
             return share * min(1, _FIRST_SHARE + age / _WARM_UP)
-        return share * stalled / age * (end - age) / (end - stalled)
+        return share * stalled / age * ((end - age) / (end - stalled)) ** 2
 
     def _watch_progress(self, start: float) -> None:
         run, age = self._run, self.age
