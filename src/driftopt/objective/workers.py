@@ -1,6 +1,7 @@
 """Spreads work over processes, threads or a cluster. To the search, each is only a `map`."""
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -107,10 +108,8 @@ def _opened(reply: Any) -> Any:
 @contextlib.contextmanager
 def open_workers(workers: Any) -> Iterator[Workers | None]:
     """Read the argument. Processes that are started here end with the block."""
-    if hasattr(workers, "get_executor"):  # A Dask client. Its tasks would be merged if equal.
-        yield Workers(
-            workers.get_executor(pure=False).map, max(sum(workers.nthreads().values()), 1)
-        )
+    if hasattr(workers, "nthreads"):  # A Dask client.
+        yield Workers(functools.partial(_dask_map, workers), sum(workers.nthreads().values()) or 1)
     elif hasattr(workers, "map") or callable(workers):
         pool = getattr(workers, "__self__", workers)
         size = getattr(pool, "_max_workers", None) or getattr(pool, "_processes", None)
@@ -132,6 +131,11 @@ def threads(count: int) -> Iterator[Workers]:
     """Workers in this process, one for each device."""
     with ThreadPoolExecutor(count) as pool:
         yield Workers(pool.map if count > 1 else map, count)
+
+
+def _dask_map(client: Any, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+    # Dask would otherwise merge equal tasks, and a noisy objective is called twice on purpose.
+    return (future.result() for future in client.map(function, items, pure=False))
 
 
 def _count(workers: Any) -> int:

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from driftopt.dynamics.noise import COUNTER_LIMIT
@@ -47,7 +48,8 @@ class MinibatchEngine:
             ledger.rows += stepper.rows - rows
             if ledger.max_time < math.inf:
                 self._keep_time_to_judge()
-        return stint._replace(x=np.array(w), carry=carry, steps=done, clock=stint.clock + done)
+        x, carry = jax.tree.map(np.array, (w, carry))  # The next call would use up the device's.
+        return stint._replace(x=x, carry=carry, steps=done, clock=stint.clock + done)
 
     def _keep_time_to_judge(self) -> None:
         passes = self._passes

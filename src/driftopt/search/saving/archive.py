@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import json
 import os
@@ -167,8 +168,8 @@ def _structure(x: Any, layout: Layout) -> Any:
             return {type(tree).__name__: [node(item) for item in tree]}
         if type(tree) is dict and all(isinstance(key, str | int) for key in tree):
             return {"dict": [[key, node(tree[key])] for key in sorted(tree)]}
-        named = jax.tree.leaves_with_path(tree)
-        return {"dict": [[jax.tree_util.keystr(p, True, "."), leaf(v)] for p, v in named]}
+        name = functools.partial(jax.tree_util.keystr, simple=True, separator=".")
+        return {"dict": [[name(path), leaf(v)] for path, v in jax.tree.leaves_with_path(tree)]}
 
     return node(x)
 
