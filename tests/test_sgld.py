@@ -95,7 +95,7 @@ def test_the_applications_recover_their_planted_truth(problem):
 
 def test_given_settings_take_the_steps_of_simulate():
     settings = {"step_size": lambda t: 0.02 / (1 + t / 50), "beta": np.linspace(1e3, 1e4, 40)}
-    result = fit(method=SGLD(**settings), max_evals=1 + 40 + 2 * 15, rng=3)
+    result = fit(method=SGLD(**settings), max_evals=80, rng=3)
     settings["beta"] = np.pad(settings["beta"], (0, result.nit - 40), "edge")
     run = simulate(squares, X0, data=(X, Y), steps=result.nit, record_every=1, rng=3, **settings)
     assert np.abs(run.path[30:, 0] - result.x).max(axis=1).min() < 1e-12

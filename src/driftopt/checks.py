@@ -1,7 +1,9 @@
 """Checks of single arguments, with errors that name the argument, the value and the fix."""
 
 import math
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,6 +48,18 @@ def function(name: str, value: Any) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"{name} is {value!r}; give the function itself, without calling it.")
     return value
+
+
+def writable(name: str, value: Any) -> Path:
+    """Return `value` as the path of a file that can be written, before any work depends on that."""
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} is {value!r}; give the path of a file.")
+    path = Path(value).expanduser().absolute()
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(
+            f"{name} is {str(path)!r}; give a file in a folder that exists and is writable."
+        )
+    return path
 
 
 def generator(rng: Any) -> np.random.Generator:

@@ -174,7 +174,7 @@ def minimize(
                 if file:
                     file.finish(status)
     except BaseException as error:
-        if ledger.nfev:
+        if ledger.nfev and not (file and file.was_refused):
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
         raise
     return conclusion.write_up(run, status, start)

@@ -1,5 +1,6 @@
 """The subcommands and their options."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 lazy from importlib import metadata
 
@@ -7,6 +8,7 @@ import typer
 
 import driftopt
 from driftopt.cli import failures, inputs, output
+lazy from driftopt import checks
 
 app = typer.Typer(
     help="Find the global minimum of a non-convex function by Langevin dynamics.",
@@ -54,7 +56,7 @@ def _options(
 @app.command(
     epilog="One entry in --x0, --bounds or --scale stands for all coordinates.\n\n"
     "Exit codes: 0 success; 1 the search ended without it; 2 a wrong call; "
-    "3 your code raised an exception; 130 interrupted."
+    "3 your code raised an exception; 130 or 143 interrupted."
 )
 def minimize(
     problem: ProblemName,
@@ -80,18 +82,32 @@ def minimize(
     ] = None,
     chains: Annotated[int | None, _option("How many chains run side by side.", "N")] = None,
     seed: Seed = None,
+    workers: Annotated[int | None, _option("Processes, or -1 for one for each core.", "N")] = None,
+    scheduler: Annotated[str | None, _option("A Dask cluster to use.", "ADDRESS")] = None,
+    checkpoint: Annotated[
+        Path | None, _option("Keep the search here. The same command resumes it.", "FILE")
+    ] = None,
+    out: Annotated[Path | None, _option("Save the result here.", "FILE")] = None,
     progress: Annotated[bool | None, typer.Option(help="By default, only in a terminal.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the global minimum of PROBLEM."""
+
+    def deliver(result: driftopt.Result) -> None:
+        output.show_result(result, builtin, as_json=as_json)
+        if out and out != checkpoint:  # A checkpoint holds the result too.
+            result.save(out)
+
     with failures.reported():
         search = _method(
             method, keep=keep, step_size=step_size, beta=beta, max_drift=max_drift, polish=polish
         )
         builtin = _builtin(problem)
         region = inputs.read_region(builtin, x0, bounds, scale, dimension)
+        if out:
+            checks.writable("--out", out)
         try:
-            with output.stdout_diverted(as_json):
+            with output.stdout_diverted(as_json), inputs.open_workers(workers, scheduler) as pool:
                 result = driftopt.minimize(
                     builtin.fun if builtin else inputs.load_function(problem),
                     **region,
@@ -102,12 +118,14 @@ def minimize(
                     chains=chains,
                     rng=seed,
                     progress=progress,
+                    workers=pool,
+                    checkpoint=checkpoint,
                 )
         except BaseException as error:
             if isinstance(partial := getattr(error, "result", None), driftopt.Result):
-                output.show_result(partial, builtin, as_json=as_json)
+                deliver(partial)
             raise
-    output.show_result(result, builtin, as_json=as_json)
+        deliver(result)
     raise typer.Exit(0 if result.success else 1)
 
 

@@ -1,5 +1,6 @@
 """Tells a wrong call, which gets one line, from a bug, which gets its traceback."""
 
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -33,6 +34,8 @@ def reported() -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:  # An objective that exits has not succeeded.
+        if isinstance(error, SystemExit) and error.code == 128 + signal.SIGTERM:
+            raise
         raise typer.Exit(_report(error)) from None
 
 
@@ -40,7 +43,8 @@ def _report(error: BaseException) -> int:
     marker = error.__traceback__
     while marker and marker.tb_frame.f_code is not users_code.__code__:
         marker = marker.tb_next
-    if marker is None and (_is_our_check(error) or isinstance(error, MemoryError)):
+    remote = any(note.startswith("In a worker") for note in getattr(error, "__notes__", []))
+    if marker is None and not remote and (_is_our_check(error) or isinstance(error, MemoryError)):
         return refuse(str(error) or "There is not enough memory.")
     frames = _past_imports(marker.tb_next) if marker else error.__traceback__
     # Our own note points to a Python attribute, and that result has been printed.

@@ -6,12 +6,16 @@ import math
 import re
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
+
+lazy import cloudpickle
 
 from driftopt.cli.failures import users_code
 lazy from driftopt.problems import Problem
 
+_CONNECTING_SECONDS = 10
 _LISTS = ("--x0", "--bounds", "--scale")
 _PIECE_OF_LIST = re.compile(r"(?!--)([-+\N{MINUS SIGN}\d\s.,:()\[\]]|[eE][-+\d]|inf|None)+")
 _BRACKETS = re.compile(r"[][()]")
@@ -54,7 +58,24 @@ def load_function(reference: str) -> Callable[..., Any]:
     if not callable(getattr(module, name, None)):
         own = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == spec.name]
         raise ValueError(f"{file!r} has no function {name!r}. It has: {', '.join(own) or 'none'}.")
+    cloudpickle.register_pickle_by_value(module)  # Workers could not import it.
     return functools.partial(users_code, getattr(module, name))
+
+
+def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:
+    """What to give `minimize` as its workers."""
+    if scheduler is None:
+        return nullcontext(1 if workers is None else workers)
+    if workers is not None:
+        raise ValueError("Give --workers or --scheduler, and not both.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install ".[dask]" in a clone.') from None
+    try:
+        return Client(scheduler, timeout=_CONNECTING_SECONDS)
+    except OSError as error:
+        raise ValueError(f"No Dask scheduler answers at {scheduler!r}: {error}") from None
 
 
 def read_region(

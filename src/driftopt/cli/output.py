@@ -64,6 +64,7 @@ def show_result(result: Result, problem: Problem | None, *, as_json: bool) -> No
             "name": type(result.method).__name__.lower(),
             **dataclasses.asdict(result.method),
         },
+        "evidence": result.evidence,
         "minima": minima,
     }
     print(json.dumps(_strict(document | ({"optimum": problem.optimum} if problem else {}))))

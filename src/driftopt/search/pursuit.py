@@ -25,8 +25,6 @@ def pursue(
         run.searchers = [make(index, rng) for index, rng in enumerate(run.rng.spawn(run.chains))]
         if run.objective.compiled and run.chains > 1:
             islands.settle(run)
-    elif run.held_back is not None:
-        run.ledger.held_back = run.held_back
     if run.islands:
         islands.explore(run, review, quenches=quenches)
     while True:

@@ -38,8 +38,7 @@ _FIRST_LOOK, _LOOK_GROWTH = 100, 4
 _LAP = 128
 # The attributes that a snapshot holds: of the run, the ledger and the objective.
 _STATE = (
-    "key rng nit bookmark chosen held_back minima outcomes starts searchers islands remarks "
-    "_next_look",
+    "key rng nit bookmark chosen minima outcomes starts searchers islands remarks _next_look",
     "nfev njev nonfinite rows seconds x value found_at history first noisy nominee unjudged "
     "repeats data_is_sound",
     "epsilon granularity noise",
@@ -85,7 +84,6 @@ class Run:
         self.nit = 0
         self.bookmark = [0, 0]  # The place in the stream of minibatches.
         self.chosen: dict[str, Any] = {}  # The settings that the method has chosen for itself.
-        self.held_back: int | None = None  # What the ledger kept back, in a run that was resumed.
         self.unreported: list[Bottom] = []  # An island's latest outcomes.
         self._on_iteration = on_iteration
         self._next_look = _FIRST_LOOK
@@ -118,7 +116,6 @@ class Run:
 
     def freeze(self) -> Snapshot:
         """All that the rest of the search depends on, but for the problem and its limits."""
-        self.held_back = self.ledger.held_back
         parts = self, self.ledger, self.objective
         state = [
             {name: getattr(part, name) for name in names.split()}

@@ -29,7 +29,7 @@ def hold_back(run: Run) -> None:
         seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
         ledger.hold_back(referee.SAMPLES, seconds)
     elif run.objective.passes:
-        ledger.reserve(2 * run.objective.passes.cost, 0.0)
+        ledger.reserve(2 * (run.objective.passes.data.batches + 1), 0.0)
     elif run.objective.original is not None:
         ledger.hold_back(1, 0.0)
 

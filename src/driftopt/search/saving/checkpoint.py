@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from driftopt import checks
 from driftopt.objective.journal import Journal
 from driftopt.objective.ledger import Ledger
 from driftopt.search.conclusion import write_up
@@ -40,19 +41,14 @@ _COUNTS = "nfev", "njev", "nonfinite"
 class Checkpoint:
     def __init__(self, path: Any) -> None:
         """Read the file if there is one, and make sure that it can be written."""
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"checkpoint is {path!r}; give the path of a file.")
-        self._path = path = Path(path).expanduser().absolute()
-        if path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise ValueError(
-                f"checkpoint is {str(path)!r}; give a file in a folder that exists and is writable."
-            )
+        self._path = path = checks.writable("checkpoint", path)
         self._saved = archive.read(path) if path.exists() and path.stat().st_size else {}
         self._header = self._saved.get("checkpoint.json", {})
         self.chains: int | None = self._header.get("chains")
         self.journal = Journal(self._write_if_due)
         self._snapshot: Snapshot | None = None
         self._snapshot_due = self._write_due = 0.0
+        self.was_refused = False
 
     @contextmanager
     def keeping(self, run: Run, start: np.ndarray) -> Iterator[Status | None]:
@@ -98,10 +94,8 @@ class Checkpoint:
             return status
         if is_over:
             run.remarks = [remark for remark in run.remarks if remark != str(run.outcomes)]
-        if is_over or now != header["limits"]:
-            run.held_back = None
-            if value < ledger.value:  # With other limits, it may not come this way again.
-                ledger.restate(x, value)
+        if now != header["limits"] and value < ledger.value:  # It may not come this way again.
+            ledger.restate(x, value)
         return None
 
     def _check_problem(self) -> tuple[np.ndarray, float]:
@@ -131,6 +125,7 @@ class Checkpoint:
         return best, float(values[0]) if resampled else value
 
     def _refuse(self, reason: str) -> None:
+        self.was_refused = True
         raise ValueError(
             f"The checkpoint {str(self._path)!r} is from another problem, model or data: {reason}. "
             "Give another path, or delete the file to start afresh."
@@ -237,7 +232,7 @@ def _sigterm_raising() -> Iterator[None]:
     ours &= signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
     def leave(number: int, _frame: Any) -> None:
-        raise Terminated(128 + number)
+        raise SystemExit(128 + number)
 
     if ours:
         signal.signal(signal.SIGTERM, leave)
@@ -246,7 +241,3 @@ def _sigterm_raising() -> Iterator[None]:
     finally:
         if ours:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-class Terminated(SystemExit):
-    """The process got SIGTERM."""
