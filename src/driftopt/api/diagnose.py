@@ -64,8 +64,8 @@ def diagnose(
             next or, if there is only one, 1% of the way from there to the start.
         beta: Forecast for this inverse temperature, besides the fastest.
         step_size: Keep to this step size.
-        budget: About the most Langevin steps to take, over all chains. The default is half a
-            minute's worth for a typical objective. Easy problems take far less.
+        budget: About the most Langevin steps to take, over all chains. The default is up to a
+            few minutes' worth. Easy problems take far less.
     """
     given = {"beta": beta, "step_size": step_size}
     beta, step_size = (None if v is None else checks.positive(k, v) for k, v in given.items())
