@@ -110,7 +110,7 @@ def run(case, found, setting, chains, max_steps, rng):
 
 
 def grid(case, found):
-    """Eight step sizes below the limit of stability, by sixteen betas."""
+    """Eight step sizes by sixteen betas. A smooth minimum is stable at all of the steps."""
     eps, d = found.target - found.minimum.value, found.dimension
     with jax.enable_x64(True):
         curvature = np.linalg.eigvalsh(np.atleast_2d(jax.hessian(case.fun)(found.x))).max()

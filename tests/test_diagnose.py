@@ -95,6 +95,7 @@ def test_a_target_out_of_reach_gets_a_bound_and_the_default_method():
 def test_theorem_15_is_bounded_from_below_on_a_bowl():
     found = diagnose(bowl, [2.0], target=0.1)
     assert found.barrier.value == 0
+    assert found.stable_step_size == pytest.approx(2)
     assert found.poincare.value == pytest.approx(1 / found.method.beta, rel=0.02)
     constants = theory.Constants(L=1, s=1, m=1, b=1, A=1, p=0)
     known = {"dimension": 1, "beta": 173.8, "poincare": 1 / 173.8, "mass": 0.5, "phi0": 1}

@@ -106,6 +106,7 @@ def diagnose(
     return Diagnosis(
         advice=advice,
         fastest=fastest,
+        stable_step_size=scales.stable_step,
         target=target,
         minimum=Estimate(search.fun, -math.inf, search.fun, "upper bound"),
         x=search.x,

@@ -19,6 +19,7 @@ class Diagnosis:
 
     advice: Forecast  #: For the `beta` that was asked for, or else the fastest.
     fastest: Forecast  #: For the fastest beta.
+    stable_step_size: float  #: Larger steps are unstable around the minimum, and were not tried.
     target: float
     minimum: Estimate  #: The lowest value that `minimize` found, so an upper bound.
     x: Any = field(repr=False)  #: Where it found it.

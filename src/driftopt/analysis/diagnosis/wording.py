@@ -49,6 +49,11 @@ def _advice(found: Diagnosis) -> Iterator[str]:
         yield f"{_call(advice)} is the fastest that the trials found [estimated]."
     else:
         yield f"The fastest is {_call(fastest)}, which takes {_count(fastest.steps)}."
+    if advice.step_size == found.stable_step_size:
+        yield (
+            "That is the largest step that is stable around the minimum [estimated]. Larger ones "
+            "were not tried, and on a rippled landscape they can be faster."
+        )
     if not found.compiled:
         yield (
             "The objective ran as plain Python. Written with jax.numpy, or given jit=True, it "
