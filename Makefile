@@ -12,7 +12,7 @@ test: lint
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/pyrefly check --python-interpreter-path $(BIN)/python
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.simulate

@@ -35,7 +35,7 @@ TASKS = {
 FIRST_SEED = 1000
 CHECKS = 4
 LEVELS = 8
-RATES = 10 ** np.arange(-3.5, 1.3, 0.25)
+RATES = 10 ** np.arange(-3.5, 2.1, 0.25)
 BETAS = 1e6, 1e10
 HOPELESS = 3  # A setting is dropped if it misses on this many first seeds.
 

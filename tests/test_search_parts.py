@@ -11,6 +11,7 @@ from driftopt.search.descent import quench_leg
 from driftopt.search.hopping.cloud import Cloud
 from driftopt.search.hopping.trend import trend_step
 from driftopt.search.legs.memory import Memory
+from driftopt.search.minima import Bottom, Minima
 
 
 @pytest.mark.parametrize("pairs", [1, 5, 32, 45])
@@ -68,3 +69,10 @@ def test_a_quench_reaches_the_minimum_whatever_curvature_it_was_told(softness, m
     monkeypatch.setattr(Hopping, "search", one_quench)
     minimize(lambda x: jnp.sum((x - 2) ** 2), bounds=[(-5, 5)] * 3)
     np.testing.assert_allclose(ends[0].z, 2, atol=1e-6)
+
+
+def test_a_rough_descent_far_above_a_minimum_is_not_one_of_its_positions():
+    minima = Minima(np.ones(1), tol=0.0)
+    for z, value, uncertainty in [(0, 0.0, 1e-12), (1, 1e-13, 1e-12), (2, 1.3, 5.0)]:
+        minima.add(Bottom(np.array([z]), value, uncertainty))
+    assert [z.tolist() for z in minima.entries[0].elsewhere] == [[1]]

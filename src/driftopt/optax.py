@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax  # type: ignore[import-untyped]
+import optax
 
 from driftopt import checks
 from driftopt.dynamics.langevin import langevin_step
@@ -18,7 +18,7 @@ __all__ = ["SGLDState", "sgld"]
 class SGLDState(NamedTuple):
     """The noise is a function of these two plain arrays, so any checkpoint resumes exactly."""
 
-    count: jax.Array  # type: ignore[assignment]  # Steps taken, by the name that optax uses.
+    count: jax.Array  # Steps taken, by the name that optax uses.
     noise_key: jax.Array
 
 
@@ -53,7 +53,7 @@ def sgld(
         return SGLDState(jnp.zeros((), jnp.int32), _noise_key(key) ^ _mask_digest(params))
 
     def update(
-        updates: optax.Updates, state: SGLDState, params: optax.Params | None = None, **_: Any
+        updates: optax.Updates, state: Any, params: Any = None, **_: Any
     ) -> tuple[optax.Updates, SGLDState]:
         step_size, coldness = (
             setting(state.count) if callable(setting) else setting

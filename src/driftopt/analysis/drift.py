@@ -130,7 +130,7 @@ class DriftSearch:
             # Not only the very worst, which may all be in one place.
             ranks = np.unique(np.geomspace(1, len(order) or 1, walkers).astype(int) - 1)
             if len(order):
-                self._worsen(lambda x, which=which: score(x, which), points[order[ranks]])  # type: ignore[misc]
+                self._worsen(lambda x, which=which: score(x, which), points[order[ranks]])
         points, rates, values = map(np.concatenate, zip(*judged, strict=True))
         if not np.isfinite(rates).any() and not (values < 1).any():
             raise ValueError(

@@ -137,7 +137,7 @@ class Sampler:
     def _fold(self, z: Any, xp: Any) -> tuple[Any, Any]:
         """Mirror space at the bounds, which then reflect the chains. Also gives the slope."""
         lower, upper = self.landscape.domain.lower, self.landscape.domain.upper
-        if not np.isfinite([lower, upper]).any():
+        if not np.isfinite(np.stack([lower, upper])).any():
             return z, np.ones(1)
         boxed, free = np.isfinite(upper - lower) & (lower < upper), lower < upper
         period = np.where(boxed, 2 * (upper - lower), 1)

@@ -1,14 +1,13 @@
 """The user's function as values and derivatives, for many flat points at once."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from driftopt.objective.compiler import compile_function, default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
@@ -66,7 +65,7 @@ class Landscape:
         #: Whether derivatives come from JAX. If not, the second ones have half the digits.
         self.differentiable = bool(self.traced and self.traced.gradient)
         self._calls: dict[tuple[str, int], Callable[[np.ndarray], Any]] = {}
-        self._widest = max(_sizes(self.traced.value.jaxpr)) if self.traced else 1
+        self._widest = max(self.traced.value.sizes) if self.traced else 1
 
     @property
     def evaluations(self) -> int:
@@ -185,12 +184,3 @@ def _middle(domain: Domain) -> np.ndarray:
     boxed = np.isfinite(domain.lower) & np.isfinite(domain.upper)
     middle = np.where(boxed, domain.lower, 0) / 2 + np.where(boxed, domain.upper, 0) / 2
     return np.clip(middle, domain.lower, domain.upper)
-
-
-def _sizes(jaxpr: Any) -> Iterator[int]:
-    """The size of the point, and of each array that is computed, however deeply nested."""
-    yield from (getattr(variable.aval, "size", 1) for variable in jaxpr.invars[:1])
-    for equation in jaxpr.eqns:
-        yield from (getattr(variable.aval, "size", 1) for variable in equation.outvars)
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _sizes(inner)

@@ -44,7 +44,7 @@ def diagnose(
     args: Any = (),
     jac: Callable[..., Any] | bool | None = None,
     jit: bool | None = None,
-    budget: int | None = None,
+    budget: float | None = None,
     rng: Any = None,
 ) -> Diagnosis:
     """Find how long Langevin dynamics needs to reach a target, at which settings, and why.

@@ -57,7 +57,7 @@ def minimize(
     method: Hopping | GLD | SGLD | None = None,
     target: float | None = None,
     tol: float | None = None,
-    max_evals: int | None = None,
+    max_evals: float | None = None,
     max_time: float | None = None,
     chains: int | None = None,
     rng: Any = None,
@@ -165,7 +165,7 @@ def minimize(
             run.chains = chains or (file and file.chains) or _default_chains(run)
             if (run.workers or file) and not (objective.compiled or rows):
                 plain = Delegated(
-                    objective.plain.function, ledger, run.workers, file and file.journal
+                    objective.plain.function, ledger, run.workers, file.journal if file else None
                 )
                 objective.plain = stack.enter_context(contextlib.closing(plain))
             status = stack.enter_context(file.keeping(run, start)) if file else None

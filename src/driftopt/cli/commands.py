@@ -113,7 +113,7 @@ def minimize(
                     **region,
                     method=search,
                     target=target,
-                    max_evals=max_evals,  # type: ignore[arg-type]  # People write 1e5.
+                    max_evals=max_evals,  # People write 1e5.
                     max_time=max_time,
                     chains=chains,
                     rng=seed,
@@ -160,7 +160,7 @@ def diagnose(
                 target=target,
                 beta=beta,
                 step_size=step_size,
-                budget=budget,  # type: ignore[arg-type]  # People write 1e8.
+                budget=budget,  # People write 1e8.
                 rng=seed,
             )
     output.show_diagnosis(found, as_json=as_json)

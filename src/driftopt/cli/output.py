@@ -8,7 +8,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 lazy from rich.console import Console
@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 
 
 @contextlib.contextmanager
-def stdout_diverted(wanted: bool) -> Iterator[None]:
+def stdout_diverted(wanted: bool) -> Generator[None]:
     """Send to stderr whatever the block prints, even from C code or another process."""
     if not wanted:
         yield

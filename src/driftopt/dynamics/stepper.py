@@ -74,7 +74,12 @@ class Stepper:
         self._tables = tables
 
     def advance(
-        self, w: jax.Array, carry: Any, clock: int, most: int, chain: int | np.ndarray = 0
+        self,
+        w: jax.Array | np.ndarray,
+        carry: Any,
+        clock: int,
+        most: int,
+        chain: int | np.ndarray = 0,
     ) -> tuple[jax.Array, Any, int]:
         """Take from one to `most` steps, and say how many. It uses up `w` and `carry`.
 

@@ -20,7 +20,7 @@ class Delegated(Plain):
         self, function: Function, ledger: Ledger, workers: Workers | None, journal: Journal | None
     ) -> None:
         super().__init__(function, ledger)
-        self._job = workers and Job(workers, functools.partial(_answer, function))
+        self._job = Job(workers, functools.partial(_answer, function)) if workers else None
         self._journal, self._here = journal, Plain(function, Tally())
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import zlib
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -35,12 +36,12 @@ class Journal:
 
     def as_array(self) -> np.ndarray:
         """For each entry its mark, its value, the length of its gradient, and the gradient."""
-        parts: list[object] = [()]
+        parts: list[Any] = [()]
         for mark, value, gradient in (*self.entries, *self._ahead):
             parts += (
                 [(mark, value, 0)] if gradient is None else [(mark, value, len(gradient)), gradient]
             )
-        return np.concatenate(parts)  # type: ignore[call-overload]
+        return np.concatenate(parts)
 
     def replay(self, array: np.ndarray) -> None:
         """Answer from what `as_array` gave."""

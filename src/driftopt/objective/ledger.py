@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 import numpy as np
@@ -88,7 +88,7 @@ class Ledger:
             raise Halt
 
     @contextmanager
-    def overtime(self) -> Iterator[None]:
+    def overtime(self) -> Generator[None]:
         """Let evaluations go ahead, whatever the time and the best value."""
         self._overtime = True
         try:

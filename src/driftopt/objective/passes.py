@@ -79,9 +79,9 @@ class Passes(Plain):
             means.append(self._pass(x, wants_gradient))
         values = np.array_split([mean[0] for mean in means], min(len(means), 2))
         value = float(np.max([half.mean() for half in values]))
-        if np.array_equal(x, ledger.nominee[1]):
+        if ledger.nominee[1] is not None and (x == ledger.nominee[1]).all():
             ledger.nominee = math.inf, None
-        if np.array_equal(x, ledger.unjudged):
+        if ledger.unjudged is not None and (x == ledger.unjudged).all():
             ledger.unjudged = None
         ledger.nfev -= 1  # `record` counts one.
         ledger.record(x, value)

@@ -51,7 +51,13 @@ class Program:
     @cached_property
     def primitives(self) -> set[str]:
         """The name of each operation in the program, however deeply nested."""
-        return set(_primitives(self.jaxpr))
+        return {equation.primitive.name for equation in _equations(self.jaxpr)}
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many numbers the input holds, and each result along the way."""
+        results = (variable for equation in _equations(self.jaxpr) for variable in equation.outvars)
+        return [self.input.size, *(getattr(variable.aval, "size", 1) for variable in results)]
 
     @cached_property
     def epsilon(self) -> float:
@@ -111,8 +117,8 @@ def _digest(value: Any) -> Hashable:
     return array.dtype, array.shape, hashlib.blake2b(data).digest() if array.ndim else data
 
 
-def _primitives(jaxpr: Any) -> Iterator[str]:
+def _equations(jaxpr: Any) -> Iterator[Any]:
     for equation in jaxpr.eqns:
-        yield equation.primitive.name
+        yield equation
         for inner in core.jaxprs_in_params(equation.params):
-            yield from _primitives(inner)
+            yield from _equations(inner)

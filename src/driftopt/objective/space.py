@@ -123,8 +123,7 @@ class Space:
 
     def clip(self, z: np.ndarray, axis: int | slice = slice(None)) -> np.ndarray:
         """The nearest point within the bounds, or within those of one axis."""
-        raised = np.maximum(z, self.lower[axis])  # Nested, these stall mypy on NumPy 2.6.
-        return np.minimum(raised, self.upper[axis])
+        return np.minimum(np.maximum(z, self.lower[axis]), self.upper[axis])
 
     def draw(
         self,

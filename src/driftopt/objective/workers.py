@@ -7,7 +7,7 @@ import signal
 import threading
 import traceback
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -106,7 +106,7 @@ def _opened(reply: Any) -> Any:
 
 
 @contextlib.contextmanager
-def open_workers(workers: Any) -> Iterator[Workers | None]:
+def open_workers(workers: Any) -> Generator[Workers | None]:
     """Read the argument. Processes that are started here end with the block."""
     if hasattr(workers, "nthreads"):  # A Dask client.
         yield Workers(functools.partial(_dask_map, workers), sum(workers.nthreads().values()) or 1)
@@ -127,7 +127,7 @@ def open_workers(workers: Any) -> Iterator[Workers | None]:
 
 
 @contextlib.contextmanager
-def threads(count: int) -> Iterator[Workers]:
+def threads(count: int) -> Generator[Workers]:
     """Workers in this process, one for each device."""
     with ThreadPoolExecutor(count) as pool:
         yield Workers(pool.map if count > 1 else map, count)

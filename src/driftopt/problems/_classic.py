@@ -60,7 +60,7 @@ def styblinski_tang(dimension: int = 20, seed: int = 0) -> Problem:
     check_size("dimension", dimension)
     rotation = _rotation(dimension, np.random.default_rng(seed))
     well = np.polynomial.Polynomial([0, 2.5, -8, 0, 0.5])
-    bottom = well.deriv().roots().min()
+    bottom = float(np.min(well.deriv().roots()))
     depth = float(well(bottom))
     minimizer = rotation.T @ np.full(dimension, bottom)
 

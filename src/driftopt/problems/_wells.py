@@ -65,7 +65,7 @@ def tilted_well(dimension: int = 1) -> Problem:
     """The double well plus 0.3 w, which makes the right-hand well a trap."""
     check_size("dimension", dimension)
     well = np.polynomial.Polynomial([1, 0.3, -2, 0, 1])
-    bottom = well.deriv().roots().min()
+    bottom = float(np.min(well.deriv().roots()))
     depth = float(well(bottom))
 
     def fun(w: jax.Array) -> jax.Array:

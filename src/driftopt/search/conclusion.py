@@ -66,7 +66,7 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         minima=_minima(run, x, value) if math.isfinite(value) else [],
         history=History(nfev.astype(int), seconds, values),
         evidence=run.outcomes.evidence_for(value),
-        method=replace(run.method, **run.chosen),  # type: ignore[type-var]
+        method=replace(run.method, **run.chosen),
         path="compiled" if compiled else "python",
         gradient="jac"
         if (passes.oracle if passes else objective.plain).function.jac

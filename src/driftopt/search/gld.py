@@ -1,7 +1,7 @@
 """Gradient Langevin dynamics, the paper's algorithm, as a search method."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -134,7 +134,7 @@ class _Diffusion:
 
 
 @contextmanager
-def _reserve(ledger: Ledger, share: float) -> Iterator[None]:
+def _reserve(ledger: Ledger, share: float) -> Generator[None]:
     """Keep a share of both budgets out of the block's reach."""
     evaluations, max_time = (
         min(math.ceil(share * min(ledger.max_evals, 1e6)), ledger.remaining),

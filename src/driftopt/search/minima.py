@@ -10,6 +10,8 @@ _LEAST_KEPT = 20
 _POSITIONS = 8
 # Points nearer than this share of the width along every axis count as one position.
 _SAME_POSITION = 1e-2
+# A position's value is off by at most this share of the way to the next distinct one.
+_NEAR_IN_VALUE = 1e-2
 #: Descents that end nearer than this have found one minimum, whatever their values.
 SAME_PLACE = 1e-4
 #: The same for polished ones.
@@ -84,10 +86,10 @@ class Minima:
             for twin in [e for e in self.entries if e.bottom.matches(entry.bottom, self.tol)]:
                 self.entries = [other for other in self.entries if other is not twin]
                 entry.found += twin.found
-                self._note(entry, twin.bottom.z)
+                self._note(entry, twin.bottom)
             self._insert(entry)
         if bottom.matches(entry.bottom, self.tol):
-            self._note(entry, bottom.z)
+            self._note(entry, bottom)
 
     def bar(self, keep: int) -> float:
         """The value that a minimum must beat to be among the `keep` lowest, if that is several."""
@@ -114,8 +116,14 @@ class Minima:
         self.entries.insert(at, entry)
         del self.entries[self.capacity :]
 
-    def _note(self, entry: Entry, z: np.ndarray) -> None:
+    def _note(self, entry: Entry, bottom: Bottom) -> None:
+        """Add a position, unless it matches only because its descent was so rough."""
+        z, value = bottom.z, entry.bottom.value
+        gaps = [abs(other.bottom.value - value) for other in self.entries if other is not entry]
+        slack = max(entry.bottom.uncertainty + self.tol, _NEAR_IN_VALUE * min(gaps, default=0.0))
         known = [entry.bottom.z, *entry.elsewhere]
+        if abs(bottom.value - value) > slack:
+            return
         if len(known) < _POSITIONS and all(self.apart(z, other) for other in known):
             entry.elsewhere.append(z)
 

@@ -1,6 +1,6 @@
 """A live line on standard error. Rich's thread reads the ledger, so the run pays nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -12,7 +12,7 @@ from driftopt.objective.ledger import Ledger
 
 
 @contextmanager
-def show_progress(ledger: Ledger, wanted: bool | None) -> Iterator[None]:
+def show_progress(ledger: Ledger, wanted: bool | None) -> Generator[None]:
     """Show progress while the block runs; if `wanted` is None, only in a terminal or notebook."""
     console = None if wanted is False else Console(stderr=True)
     if console is None or not (wanted or console.is_terminal or console.is_jupyter):

@@ -74,7 +74,8 @@ class Run:
         on_iteration: Callable[[Run], None] | None = None,
         is_island: bool = False,
     ) -> None:
-        self.method, self.objective, self.is_island = method, objective, is_island
+        self.method: Any = method
+        self.objective, self.is_island = objective, is_island
         self.space, self.ledger = objective.space, objective.ledger
         self.chains = 1
         self.workers: Workers | None = None

@@ -145,7 +145,7 @@ class Quadratic:
         def zero(t: float, y: np.ndarray) -> float:
             return y[0]
 
-        zero.terminal = True  # type: ignore[attr-defined]
+        zero.terminal = True  # pyrefly: ignore[missing-attribute]
         if start is None:
             # Any error in the first value has died out long before U starts to turn.
             first, q = math.log(2 * (math.exp(end) + half + 2 * rate) + 200), 1.0

@@ -1,7 +1,6 @@
 """Across processes, replicas of a weight need the same noise, and shards need different noise."""
 
 import hashlib
-from collections.abc import Hashable
 
 import torch
 import torch.distributed as dist
@@ -46,7 +45,7 @@ def local_part(tensor: Tensor, like: Tensor) -> Tensor:
     return tensor.to_local()
 
 
-def shard_of(param: Tensor) -> tuple[Hashable, tuple[int | None, ...]]:
+def shard_of(param: Tensor) -> tuple[object, tuple[int | None, ...]]:
     """The mesh that `param` lies on, and our place along each axis of it that shards `param`."""
     if hasattr(param, "_fsdp_flattened"):
         raise TypeError(

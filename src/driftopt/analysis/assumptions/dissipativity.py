@@ -87,7 +87,7 @@ def _deepest(
 ) -> tuple[float, Probes]:
     """The most that the pull falls short of `m * |w|**gamma` nearby, and where."""
 
-    def surplus(w: np.ndarray) -> tuple[float, np.ndarray]:
+    def surplus(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         value, slope = _pull(gradient, w, start.draws)
         return value - m * norm(w) ** gamma, slope - m * gamma * norm(w) ** (gamma - 1) * unit(w)
 

@@ -101,10 +101,9 @@ def survey(
     elif second.refuted or third.refuted:
         reason = "Their mean, the exact gradient, does not."
         fifth = replace(second if second.refuted else third, assumption=5, reason=reason)
-    elif not (unbounded := added and check_tails(added, landscape.dimension)):
-        fifth = check_noisy_gradients(_with_noise(extreme, added), shells, second)
     else:
-        fifth = unbounded
+        unbounded = check_tails(added, landscape.dimension) if added else None
+        fifth = unbounded or check_noisy_gradients(_with_noise(extreme, added), shells, second)
     return Assumptions(first, second, third, fourth, fifth)
 
 

@@ -1,7 +1,7 @@
 """Runs of GLD at many settings side by side, out of one budget."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -48,7 +48,7 @@ class Trials:
         return max(self.budget - self.spent, 0)
 
     @contextmanager
-    def allowance(self, steps: float) -> Iterator[None]:
+    def allowance(self, steps: float) -> Generator[None]:
         """Let the block spend no more than this."""
         whole, self.budget = self.budget, min(self.budget, self.spent + steps)
         try:

@@ -191,7 +191,7 @@ def _descent_slopes(scan: Scan) -> np.ndarray:
 
 def _turned(energy: Energy) -> Energy:
     """Along the principal axes of the deepest well, where a narrow valley takes few nodes."""
-    if energy.dimension == 1 or np.isfinite(energy.bounds).any():
+    if energy.dimension == 1 or np.isfinite(np.stack(energy.bounds)).any():
         return energy
     hessian = energy.axes @ energy.landscape.hessians(energy.origin[None])[0] @ energy.axes.T
     diagonal = np.abs(np.diag(hessian))

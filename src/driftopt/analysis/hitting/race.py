@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from driftopt.analysis.hitting.watch import NEVER, Notes, Watch
-from driftopt.analysis.landscape import _sizes
 from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.dynamics.schedule import Schedule, read_schedule
 from driftopt.dynamics.stepper import Stepper
@@ -42,7 +41,7 @@ class Course:
         self.watch = Watch(traced.key, traced.gradient) if traced and oracle.data else Watch()
         #: Of one step of one chain.
         self.work = _NOISE_WORK * domain.layout.size
-        self.work += sum(_sizes(traced.value.jaxpr)) if traced else _CALL_WORK
+        self.work += sum(traced.value.sizes) if traced else _CALL_WORK
         self.is_compiled = traced is not None
 
 

@@ -12,7 +12,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class Checkpoint:
         self.was_refused = False
 
     @contextmanager
-    def keeping(self, run: Run, start: np.ndarray) -> Iterator[Status | None]:
+    def keeping(self, run: Run, start: np.ndarray) -> Generator[Status | None]:
         """Resume `run`, and save it while the block runs. Gives its status if it is over."""
         self._run, self._start, self._setup = run, start, _setup(run)
         if (status := self._resume()) is not None:
@@ -226,7 +226,7 @@ def _digest(*parts: Any) -> str:
 
 
 @contextmanager
-def _sigterm_raising() -> Iterator[None]:
+def _sigterm_raising() -> Generator[None]:
     """Make SIGTERM unwind the stack, as Ctrl-C does, unless the caller has a use for it."""
     ours = threading.current_thread() is threading.main_thread()
     ours &= signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
