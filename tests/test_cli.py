@@ -429,3 +429,25 @@ def test_ctrl_c_prints_the_best_so_far_as_json_whatever_else_was_printed():
     assert sorted(outcome.err.splitlines()) == [
         f"from {source}" for source in ("C", "a child", "a handle", "an import")
     ]
+
+
+def test_a_checkpoint_is_continued_and_out_saves_the_result(run):
+    line = "minimize model.py:loss --x0 3,3 --seed 0 --checkpoint run.zip --out best.zip --json"
+    assert run(f"{line} --max-evals 20").json["nfev"] == 20
+    finished = run(line).json
+    assert finished["evidence"]["agreeing"] >= 4
+    assert driftopt.load("best.zip").x.tolist() == finished["x"]
+    assert run(line.replace("loss", "bottomless")).code == 2
+
+
+def test_a_place_that_cannot_be_written_is_refused_first(run):
+    outcome = run("minimize model.py:buggy --x0 1 --out missing/best.zip")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert "--out" in outcome.err
+
+
+def test_workers_run_the_users_file_and_return_its_traceback(run):
+    assert run("minimize model.py:loss --x0 3,3 --workers 2 --target 1e-9").code == 0
+    outcome = run("minimize model.py:buggy --x0 3,3 --workers 2")
+    assert outcome.code == 3
+    assert "in helper" in outcome.err

@@ -1,5 +1,6 @@
 """Processes, threads, maps and Dask: one search, whoever does the work."""
 
+import json
 import os
 import signal
 import subprocess
@@ -178,3 +179,11 @@ def test_no_process_outlives_a_caller_that_is_killed():
     assert len(children) >= 2
     _, alive = psutil.wait_procs(children, timeout=10)
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_the_command_uses_a_scheduler(cluster):
+    command = [sys.executable, "-m", "driftopt", "minimize", "rastrigin:2", "--seed=0", "--json"]
+    command += ["--target=1e-6", "--scheduler", cluster.scheduler.address]
+    before = sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert json.loads(subprocess.check_output(command))["success"]
+    assert sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values()) > before

@@ -13,6 +13,8 @@ from driftopt.analysis.hitting.watch import NEVER
 from driftopt.api.simulate import read_chains, read_gradients, warn_if_diverged
 from driftopt.dynamics.noise import new_key
 from driftopt.dynamics.schedule import Schedule, read_schedule
+from driftopt.dynamics.shards import over_devices
+from driftopt.objective.oracle import Oracle
 
 # Steps of a schedule that are read at once.
 _PAGE = 2**16
@@ -68,18 +70,30 @@ def hitting_times(
     domain, positions = read_chains(x0, starts, chains, max_steps + 1, bounds=bounds)
     oracle, noise = read_gradients(fun, domain, args, jac, jit, data, batch_size, grad_noise)
 
-    course = Course(oracle, domain, target, noise)
-    race = Race(course, positions, key, schedules, continuous=bool(continuous))
-    race.run(max_steps)
-    warn_if_diverged(race.diverged)
-    missed, steps = race.first == NEVER, np.minimum(race.first, max_steps).astype(int)
+    def run(oracle: Oracle, own: slice) -> Race:
+        course = Course(oracle, domain, target, noise)
+        race = Race(
+            course,
+            positions[own],
+            key,
+            schedules,
+            continuous=bool(continuous),
+            first_number=own.start,
+        )
+        race.run(max_steps)
+        return race
+
+    races = over_devices(oracle, len(positions), run)
+    first, diverged = np.hstack([r.first for r in races]), np.hstack([r.diverged for r in races])
+    warn_if_diverged(diverged)
+    missed, steps = first == NEVER, np.minimum(first, max_steps).astype(int)
     if continuous:
         _check_correction(steps, missed)
     times = _diffusion_time(sizes, np.append(steps[-1], max_steps))
     return HittingTimes(
         steps=steps[0],
         censored=missed[0],
-        diverged=race.diverged,
+        diverged=diverged,
         times=np.where(missed[-1], math.inf, times[:-1]),
         horizon=float(times[-1]),
         steady=not any(schedule(np.arange(1)).ndim for schedule in schedules),

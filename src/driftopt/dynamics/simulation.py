@@ -8,6 +8,7 @@ import numpy as np
 from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.dynamics.langevin import langevin_step
 from driftopt.dynamics.schedule import Schedule
+from driftopt.dynamics.shards import over_devices
 from driftopt.dynamics.stepper import Step, Stepper
 from driftopt.objective.compiler import place
 from driftopt.objective.oracle import Oracle
@@ -27,26 +28,32 @@ def run_dynamics(
     record_every: int | None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The last position of the chain in each row of `starts`, and the path if it is recorded."""
-    stepper = Stepper(oracle, _step_and_record, key, schedules, gradient_noise)
-    path, record, every, room = None, None, record_every or 1, steps
-    if record_every:
-        path = np.empty((steps // every + 1, *starts.shape), starts.dtype)
-        path[0] = starts
-        rows = np.clip(_RECORDED_NUMBERS // starts.size, 1, _RECORDS if oracle.is_compiled else 1)
-        record = np.zeros((rows, starts.size), starts.dtype), np.uint32(min(every, steps))
-        room = int(rows) * every
-    w, record = place((starts.flatten(), record), oracle.device)
-    done = 0
-    while done < steps:
-        most = min(steps - done, room - done % every)
-        w, record, count = stepper.advance(w, record, done, most)
+    ends, every = np.empty_like(starts), record_every or 1
+    path = np.empty((steps // every + 1, *starts.shape), starts.dtype) if record_every else None
+
+    def run(oracle: Oracle, chains: slice) -> None:
+        stepper = Stepper(oracle, _step_and_record, key, schedules, gradient_noise)
+        own, record, room = starts[chains], None, steps
         if path is not None:
-            first, last = done // every, (done + count) // every
-            recorded = np.asarray(record[0])[: last - first]
-            path[first + 1 : last + 1] = recorded.reshape(-1, *starts.shape)
-            del recorded  # A buffer that NumPy still sees cannot be used again.
-        done += count
-    return np.array(w).reshape(starts.shape), path
+            path[0, chains] = own
+            rows = np.clip(_RECORDED_NUMBERS // own.size, 1, _RECORDS if oracle.is_compiled else 1)
+            record = np.zeros((rows, own.size), own.dtype), np.uint32(min(every, steps))
+            room = int(rows) * every
+        w, record = place((own.flatten(), record), oracle.device)
+        done = 0
+        while done < steps:
+            most = min(steps - done, room - done % every)
+            w, record, count = stepper.advance(w, record, done, most, chains.start)
+            if path is not None:
+                first, last = done // every, (done + count) // every
+                recorded = np.asarray(record[0])[: last - first]
+                path[first + 1 : last + 1, chains] = recorded.reshape(-1, *own.shape)
+                del recorded  # A buffer that NumPy still sees cannot be used again.
+            done += count
+        ends[chains] = np.asarray(w).reshape(own.shape)
+
+    over_devices(oracle, len(starts), run)
+    return ends, path
 
 
 def _step_and_record(w: jax.Array, record: Any, step: Step) -> tuple[jax.Array, Any]:

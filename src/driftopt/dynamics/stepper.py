@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 from driftopt.dynamics.gradient_noise import GradientNoise
 from driftopt.dynamics.noise import gaussian
 from driftopt.dynamics.schedule import Schedule
-from driftopt.objective.compiler import compile_function, slice_size
+from driftopt.objective.compiler import compile_function, place, slice_size
 from driftopt.objective.data import Block, rows_of
 from driftopt.objective.oracle import Oracle
 from driftopt.objective.program import Program
@@ -62,6 +63,10 @@ class Stepper:
         self.pace = math.inf  # Seconds for one step.
         self._oracle, self._rule, self._key = oracle, rule, key
         self._gradient_noise = gradient_noise
+        with jax.enable_x64(True):
+            self._noise_constants = place(
+                gradient_noise and gradient_noise.constants, oracle.device
+            )
         self.bookmark = [0, 0]  # The number of the block of batches, and how many it has given.
         self._block, self._chains = Block(None, 0), 0
         self._size = oracle.function.layout.size
@@ -87,6 +92,8 @@ class Stepper:
         with the numbers in `chain` if it is an array.
         """
         oracle, chains = self._oracle, w.size // self._size
+        if oracle.abandoned.is_set():
+            raise CancelledError
         began = time.perf_counter()
         count = min(most, max(slice_size(self.pace), min(_SEVERAL, int(_PATIENCE / self.pace))))
         settings = self._tables(clock // _TABLE)
@@ -96,7 +103,7 @@ class Stepper:
             while self.bookmark[1] >= self._block.size or chains != self._chains:
                 if self._chains:
                     self.bookmark[:] = self.bookmark[0] + 1, 0
-                rng = np.random.default_rng([*self._key, self.bookmark[0]])
+                rng = np.random.default_rng([*self._key, self.bookmark[0], oracle.number])
                 self._block, self._chains = oracle.data.draw(rng, chains, count), chains
             count = min(count, self._block.size - self.bookmark[1])
         batch = self._block.batch(0, 0)
@@ -109,7 +116,7 @@ class Stepper:
         orders = np.array([*self._key, clock, count, self.bookmark[1]], np.uint32)
         orders = np.append(orders, np.asarray(chain, np.uint32))
         noise = self._gradient_noise
-        arguments = w, carry, inputs, noise and noise.constants, orders, *settings
+        arguments = w, carry, inputs, self._noise_constants, orders, *settings
         compiling = time.perf_counter()
         loop = compile_function(
             ("steps", self._rule, traced and traced.key, noise and noise.key, self._size),

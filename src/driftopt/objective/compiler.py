@@ -55,7 +55,7 @@ def place(tree: Any, device: Any) -> Any:
     """Copy arrays to `device`, by way of NumPy where they belong to another client."""
 
     def put(leaf: Any) -> jax.Array:
-        if not isinstance(leaf, jax.Array) or device is not host():
+        if not isinstance(leaf, jax.Array) or next(iter(leaf.devices())).client is device.client:
             return jax.device_put(leaf, device)
         if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             return jax.random.wrap_key_data(

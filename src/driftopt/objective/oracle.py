@@ -1,6 +1,8 @@
 """Gradients for Langevin dynamics, in the dtype of `x0`: exact ones, or those of minibatches."""
 
+import copy
 import math
+import threading
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -29,7 +31,7 @@ class Oracle:
     ) -> None:
         """Make a first call, at `x`, with JAX as the caller has set it."""
         self._domain, self.data, self.dtype = domain, data, function.layout.dtype
-        self.device = default_device()
+        self.device, self.number, self.abandoned = default_device(), 0, threading.Event()
         caller_x64, wide = bool(jax.enable_x64.value), self.dtype == np.float64
         function = replace(function, x64=wide or caller_x64, narrow=not wide)
         if data:  # A loss that only uses operators would otherwise pass for NumPy code.
@@ -78,6 +80,13 @@ class Oracle:
     def gradient_cost(self) -> int:
         """The most evaluations that a value and its gradient take."""
         return 1 if self.has_gradient else 2 * self.space.dimension + 1
+
+    def shard(self, number: int, device: Any, abandoned: threading.Event) -> Oracle:
+        """A copy on another device, whose steps end when `abandoned` is set."""
+        twin = copy.copy(self)
+        twin.device, twin.number, twin.abandoned = device, number, abandoned
+        twin._traces = {shape: twin._placed(traced) for shape, traced in self._traces.items()}
+        return twin
 
     def traced(self, batch: Any = None) -> Traced | None:
         """Programs for batches of this shape, with their constants on the device."""

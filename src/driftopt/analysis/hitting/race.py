@@ -60,6 +60,7 @@ class Race:
         *,
         continuous: bool = False,
         width: int | None = None,
+        first_number: int = 0,
     ) -> None:
         """`settings` are schedules of the step size and beta, or a row of both for each chain."""
         #: For each chain, the step of its hit, and with `continuous` a row of corrected ones.
@@ -70,7 +71,7 @@ class Race:
         self.clock = 0
         #: Steps of single chains so far, those that only fill a tile included.
         self.cost = 0
-        self._course, self._own = course, None
+        self._course, self._own, self._first_number = course, None, first_number
         if isinstance(settings, np.ndarray):
             self._own, settings = settings.astype(starts.dtype), (_UNUSED, _UNUSED)
         self._stepper = Stepper(course.oracle, course.watch, key, settings, course.noise)
@@ -127,7 +128,9 @@ class Race:
         )
         end = self.clock + steps
         while steps:
-            w, notes, count = self._stepper.advance(w, notes, end - steps, steps, numbers)
+            w, notes, count = self._stepper.advance(
+                w, notes, end - steps, steps, self._first_number + numbers
+            )
             steps -= count
             self.cost += count * (self._width if course.is_compiled else len(chains))
         self._loss = notes.loss
