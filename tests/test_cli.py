@@ -112,7 +112,7 @@ def test_json_holds_the_whole_result(run):
     result = outcome.json
     assert " ".join(result) == (
         "x fun status success message nfev njev nit path gradient precision noise nonfinite "
-        "seconds method minima optimum"
+        "seconds method evidence minima optimum"
     )
     assert (outcome.code, result["success"], result["status"]) == (0, True, "EVIDENCE")
     assert (result["path"], result["optimum"]) == ("compiled", 0)
@@ -236,6 +236,8 @@ def test_every_option_reaches_the_search(passed):
         "--max-evals 5e3 --max-time 6 --chains 7 --seed 0 --no-progress"
     )
     assert keywords == {
+        "workers": 1,
+        "checkpoint": None,
         "bounds": [(-5, 5)],
         "method": driftopt.GLD(0.1, 2, max_drift=3, polish=True),
         "target": -4,

@@ -3,19 +3,17 @@
 overhead    Time above a cheap NumPy function with jac=. Takes --dimensions, --budgets.
 budgets     The best value within a small budget. Takes --problems, --budgets, --seeds.
 stopping    Evaluations until a quadratic ends by itself. Takes --dimensions, --seeds.
-evidence    Rugged problems with no target. Takes --problems, --seeds.
 scaling     Time and memory against the dimension. Takes --dimensions, --budgets.
 first-call  The first and second calls in a fresh process. Takes --dimensions.
 """
 
 from benchmarks import options
-from benchmarks.interfaces import budgets, evidence, first_call, overhead, scaling, stopping
+from benchmarks.interfaces import budgets, first_call, overhead, scaling, stopping
 
 SECTIONS = {
     "overhead": overhead.report,
     "budgets": budgets.report,
     "stopping": stopping.report,
-    "evidence": evidence.report,
     "scaling": scaling.report,
     "first-call": first_call.report,
 }

@@ -1,0 +1,1 @@
+"""Evidence, checkpoints and workers."""
