@@ -1,0 +1,1 @@
+"""The paper's claims, tested through the public API: `python -m benchmarks.claims`."""
