@@ -27,7 +27,7 @@ SWITCHES = {
     BASELINE: contextlib.nullcontext(),
     **{move.__name__.lower(): _without(move) for move in moves.MOVES},
     "spring": _constants(SPRING=1e-300),
-    "sweeps": _constants(SWEEP_AFTER=math.inf),
+    "sweeps": _constants(SWEEP_DIMENSIONS=0),
     "clouds": _constants(CLOUD_DELAY=math.inf),
     "heat-tuning": mock.patch.object(moves.Kick, "learn", moves.Move.learn),
     "sharing-by-gain": _constants(SHARPNESS=0.0),

@@ -89,3 +89,10 @@ def test_bounds_in_the_place_of_x0_are_refused(bounds):
 def test_a_jax_key_is_a_seed(make):
     a, b, c = (minimize(squares, bounds=[(2, 3)], max_evals=1, rng=make(k)).x for k in (0, 0, 1))
     assert a == b != c
+
+
+@pytest.mark.parametrize("rng", range(3))
+def test_descents_that_stall_along_a_crease_do_not_agree(rng):
+    bukin = lambda x: 100 * jnp.abs(x[1] - 0.01 * (x[0] - 10) ** 2) ** 0.5 + 0.01 * jnp.abs(x[0])
+    result = minimize(bukin, bounds=[(-3, 3)] * 2, max_evals=15_000, rng=rng)
+    assert not result.success or result.fun < 1e-4

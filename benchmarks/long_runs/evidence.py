@@ -17,7 +17,7 @@ MORE_RUNS = 5
 LEGEND = (
     "No target, and the default budget. A false success is one reported short of the optimum. The "
     "bound is the mean of evidence.chance over the successes. Beside it is how often one more run "
-    f"did end lower, from {MORE_RUNS} fresh runs after each false success. Evaluations are a median."
+    f"did end lower, from {MORE_RUNS} fresh runs after each false one. Evaluations are a median."
 )
 
 
@@ -53,11 +53,12 @@ def many_bowls(dimension, count=30):
 
 
 def needle(dimension, volume):
-    """A bowl that leads away from a deeper well, which fills about this share of the box."""
+    """A bowl that leads away from a deeper well, which fills this share of the box."""
     radius = volume ** (1 / dimension)
 
     def fun(x):
-        return jnp.minimum(1 + jnp.mean((x + 0.3) ** 2), 2 * jnp.max(((x - 0.5) / radius) ** 2))
+        inside = ((x - 0.9 * (1 - radius)) / radius) ** 2
+        return jnp.where(inside.max() < 1, inside.mean(), 1 + jnp.mean((x + 0.7) ** 2))
 
     return boxed(f"needle:{dimension}, {volume:g}", fun, dimension, 1)
 

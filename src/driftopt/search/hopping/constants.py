@@ -95,6 +95,8 @@ MEMORY = 0.997
 
 #: After this many runs. The evidence rule needs more, so every success has had a sweep.
 SWEEP_AFTER = 3
+#: Without a target they begin at once, if each chain has this many evaluations left.
+SWEEP_BUDGET = 10_000
 #: In more dimensions, no point is much nearer to one than another is.
 SWEEP_DIMENSIONS = 20
 #: As many as an easy function can afford, and up to four times that if gradients are dear.

@@ -1,6 +1,7 @@
 """One chain of `Hopping`. Its walks and clouds take turns, and each is an independent run."""
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -73,15 +74,21 @@ class Explorer:
     def _begin_walk(self) -> Chain[None]:
         run, start = self._run, self._run.next_start()
         self._walk = walk = Walk(run, self._portfolio, self._keep, self._spacing)
-        sweeps = run.space.dimension <= constants.SWEEP_DIMENSIONS and start is None
-        # An island cannot count the others' runs, and all of them may end the search at once.
-        is_last = run.is_island and run.ledger.target == -math.inf
-        if sweeps and (run.outcomes.runs >= constants.SWEEP_AFTER or is_last):
+        if start is None and self._wants_sweep():
             yield from walk.begin((yield from sweep(run.objective, self._rng)))
         else:
             yield from walk.begin(self._or_random(start)[None])
         self._rough |= walk.level
         run.iterate()
+
+    def _wants_sweep(self) -> bool:
+        run, ledger = self._run, self._run.ledger
+        if run.space.dimension > constants.SWEEP_DIMENSIONS:
+            return False
+        # Runs that are to be evidence should be alike, but the very first is for a quick answer.
+        is_evidence = ledger.target == -math.inf and (run.outcomes.runs or not self._leads)
+        affordable = ledger.remaining >= constants.SWEEP_BUDGET * run.chains
+        return run.outcomes.runs >= constants.SWEEP_AFTER or bool(is_evidence and affordable)
 
     def _step_cloud(self) -> Chain[None]:
         run = self._run
@@ -106,7 +113,7 @@ class Explorer:
             start = run.space.to_z(nominee)
         else:
             start, to_match = run.next_start() if run.ledger.noisy else None, math.inf
-        self._leads = False
+        self._leads &= not run.ledger.noisy
         return Condensation(run, self._rng, self._or_random(start), self._cloud_size, to_match)
 
     def _or_random(self, start: np.ndarray | None) -> np.ndarray:
@@ -125,9 +132,15 @@ class Explorer:
             run.minima.add(outcome, found=0)
             self._rough |= not outcome.converged
         yield from polish_lowest(run, self._keep)
-        run.conclude(outcome)
+        run.conclude(outcome if ledger.noisy else self._sharpened(outcome))
         if not run.is_island:
             yield from review(run, self._rng, self._keep)
+
+    def _sharpened(self, outcome: Bottom) -> Bottom:
+        """Descents that stall along a crease are so unsure of their values that all would agree."""
+        fall = max(self._run.ledger.first[0][0] - outcome.value, abs(outcome.value), 1)
+        most = math.sqrt(self._run.objective.epsilon) * fall
+        return replace(outcome, uncertainty=min(outcome.uncertainty, most))
 
     def _may_be_lowest(self, outcome: Bottom) -> bool:
         best, minima = self._run.outcomes.best, self._run.minima
