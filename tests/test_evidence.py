@@ -37,5 +37,6 @@ def test_the_bound_holds_when_runs_go_on_until_they_agree(odds):
         while outcomes.agreeing < 4:
             outcomes.add(Bottom(np.zeros(1), next(draws)))
         chances.append(odds[: outcomes.best.value].sum())
-    assert np.mean(chances) <= outcomes.evidence_for(outcomes.best.value).chance
+    error = 3 * np.std(chances) / trials**0.5  # The third case attains the bound.
+    assert np.mean(chances) - error <= outcomes.evidence_for(outcomes.best.value).chance
     assert outcomes.evidence_for(-1).agreeing == 0

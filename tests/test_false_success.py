@@ -1,6 +1,7 @@
 """Landscapes on which a search could end too soon, or at the wrong place, and claim success."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from landscapes import noisy

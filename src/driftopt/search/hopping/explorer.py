@@ -85,8 +85,10 @@ class Explorer:
         run, ledger = self._run, self._run.ledger
         if run.space.dimension > constants.SWEEP_DIMENSIONS:
             return False
-        # Runs that are to be evidence should be alike, but the very first is for a quick answer.
-        is_evidence = ledger.target == -math.inf and (run.outcomes.runs or not self._leads)
+        # Runs that are to be evidence should be alike, but an easy function gets a quick answer.
+        is_evidence = ledger.target == -math.inf and (
+            len(run.minima.entries) > 1 or not self._leads
+        )
         affordable = ledger.remaining >= constants.SWEEP_BUDGET * run.chains
         return run.outcomes.runs >= constants.SWEEP_AFTER or bool(is_evidence and affordable)
 
