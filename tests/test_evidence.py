@@ -33,9 +33,9 @@ def test_the_bound_holds_when_runs_go_on_until_they_agree(odds):
     rng, odds, trials = np.random.default_rng(0), np.divide(odds, np.sum(odds)), 1000
     chances = []
     for _ in range(trials):
-        outcomes, draws = Outcomes(0.0), iter(rng.choice(len(odds), 300, p=odds).tolist())
+        outcomes = Outcomes(0.0)
         while outcomes.agreeing < 4:
-            outcomes.add(Bottom(np.zeros(1), next(draws)))
+            outcomes.add(Bottom(np.zeros(1), int(np.searchsorted(odds.cumsum(), rng.random()))))
         chances.append(odds[: outcomes.best.value].sum())
     error = 3 * np.std(chances) / trials**0.5  # The third case attains the bound.
     assert np.mean(chances) - error <= outcomes.evidence_for(outcomes.best.value).chance
