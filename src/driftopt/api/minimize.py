@@ -1,17 +1,15 @@
 """`minimize`: check the arguments, then hand over to the run loop."""
 
 import contextlib
-import inspect
 import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
-from scipy.optimize import OptimizeResult
 
 from driftopt import checks
+from driftopt.api.callback import observer
 from driftopt.objective.compiler import devices
 from driftopt.objective.data import Data, read_data
 from driftopt.objective.delegated import Delegated
@@ -145,7 +143,7 @@ def minimize(
         objective,
         checks.generator(rng),
         tol=0.0 if tol is None or tol == 0 else checks.positive("tol", tol),
-        on_iteration=None if callback is None else _observer(callback, caller_x64),
+        on_iteration=None if callback is None else observer(callback, caller_x64),
     )
     start = domain.starts[0] if len(domain.starts) else space.chart.to_x(space.draw(run.rng))
     chains = None if chains is None else checks.count("chains", chains)
@@ -232,47 +230,6 @@ def _open_ledger(max_evals: Any, max_time: Any, target: Any) -> Ledger:
         seconds,
         -math.inf if target is None else checks.finite("target", target),
     )
-
-
-def _observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
-    wants_result = _wants_result(checks.function("callback", callback))
-
-    def observe(run: Run) -> None:
-        value, flat = run.ledger.leader
-        if flat is None:
-            return
-        x = conclusion.point_of(run, flat)
-        try:
-            with jax.enable_x64(caller_x64):
-                if wants_result:
-                    state = OptimizeResult(x=x, fun=value, nfev=run.ledger.nfev, nit=run.nit)
-                    answer = callback(intermediate_result=state)
-                else:
-                    answer = callback(x)
-        except StopIteration:
-            answer = True
-        # Only a truth value stops the search, and not the count that `file.write` returns.
-        if answer is True or (getattr(answer, "dtype", None) == np.bool_ and answer.all()):
-            run.stop(Status.CALLBACK)
-
-    return observe
-
-
-def _wants_result(callback: Callable[..., Any]) -> bool:
-    """Which of SciPy's two forms the callback has."""
-    try:
-        signature = inspect.signature(callback)
-    except ValueError:  # Some built-ins have none.
-        return False
-    if set(signature.parameters) == {"intermediate_result"}:
-        return True
-    try:
-        signature.bind(None)
-    except TypeError:
-        raise TypeError(
-            f"callback takes {signature}; give one that takes (x) or (intermediate_result)."
-        ) from None
-    return False
 
 
 def _attach(result: Result, error: BaseException) -> None:
