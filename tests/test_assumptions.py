@@ -274,3 +274,11 @@ def test_the_report_claims_no_proof():
 def test_bad_input(options, error, complaint):
     with pytest.raises(error, match=complaint):
         check_assumptions(bowl, **options)
+
+
+@pytest.mark.parametrize("x0", [1e-6, 1e-17])
+def test_a_start_that_is_nearly_zero_does_not_shrink_the_search(x0):
+    start = np.full(2, x0)
+    assert check_assumptions(lambda w: bowl(w) + jnp.sum(w**4), start, rng=0).holder.refuted
+    ripples = check_assumptions(lambda w: bowl(w) + jnp.cos(3 * w).sum(), start, rng=0)
+    assert 9.9 < ripples.constants.L <= 10

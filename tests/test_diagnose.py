@@ -152,3 +152,9 @@ def test_a_seed_repeats_it_and_it_can_be_pickled():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         diagnose(**{"fun": WELLS, "x0": [TRAP]} | change)
+
+
+def test_a_minimizer_that_is_nearly_zero_sets_no_scale():
+    found = diagnose(lambda w: jnp.sum(w**4), [3.0], budget=10**5, rng=0)
+    assert found.poincare.kind == "solved"
+    assert found.assumptions.holder.refuted

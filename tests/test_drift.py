@@ -107,3 +107,10 @@ def test_an_empty_target_is_reported():
 def test_bad_input(phi, keywords, error, message):
     with pytest.raises(error, match=message):
         check_drift(bowl, phi, **SETTING | {"rate": 1, "x0": 1.0} | keywords)
+
+
+@pytest.mark.parametrize(("x0", "target"), [(1e-17, 0.5), (1e-3, 0.5), (0.0, 5000)])
+def test_the_search_leaves_a_target_that_holds_all_that_is_near(x0, target):
+    fun, phi = lambda w: jnp.sum(w**2) / 2, lambda w: jnp.sum(w**2)
+    drift = check_drift(fun, phi, beta=10, rate=1, target=target, x0=np.full(4, x0), rng=0)
+    assert drift.best_rate == pytest.approx(2 - 0.4 / target, rel=1e-2)

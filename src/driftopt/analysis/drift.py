@@ -102,9 +102,10 @@ class DriftSearch:
         self._beta, self._target, self._rng = beta, target, rng
         domain, self._space = landscape.domain, Space(landscape.domain)
         self._free = domain.lower < domain.upper
-        self._scale = np.zeros(landscape.dimension)
-        self._scale[self._free] = self._space.width / 2
-        reach = _REACH[landscape.differentiable] * self._scale
+        self._scale = landscape.scale * self._free
+        # The scale may come from an x0 such as 1e-17, which stands for zero.
+        reach = _REACH[landscape.differentiable] * np.maximum(self._scale, 1)
+        self._decades = np.log10(reach / landscape.scale)[self._free].max(initial=0)
         self._lower = np.maximum(domain.lower, landscape.start - reach)
         self._upper = np.minimum(domain.upper, landscape.start + reach)
 
@@ -116,6 +117,8 @@ class DriftSearch:
         # The inequality is hardest where the drift dies, at a well, and at the edge of the target.
         wells = self._worsen(landscape.values, drawn[: 4 * _WALKERS])
         shares = 10 ** rng.uniform(-4, 0.5, (samples // 2, 1))
+        # Some go much further, since the target may hold all that is near.
+        shares[::8] = 10 ** rng.uniform(0, self._decades, shares[::8].shape)
         centres = wells[rng.integers(len(wells), size=len(shares))]
         around = centres + shares * self._scale * self._directions(centres.shape)
         points = np.concatenate([drawn, wells, np.clip(around, self._lower, self._upper)])

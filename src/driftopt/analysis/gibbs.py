@@ -1,18 +1,24 @@
-"""Samples of the Gibbs measure from `simulate`, and the lower bound that they give."""
+"""Samples of the Gibbs measure from Langevin chains, and the lower bound that they give."""
 
 import itertools
 import math
-import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.analysis.grid.energy import unnormalizable
+from driftopt.analysis.grid.energy import name, unnormalizable
 from driftopt.analysis.landscape import Landscape
 from driftopt.analysis.poincare import PoincareConstant
-from driftopt.api.simulate import simulate
+from driftopt.dynamics.noise import new_key
+from driftopt.dynamics.schedule import read_schedule
+from driftopt.dynamics.simulation import run_dynamics
+from driftopt.objective.domain import read_domain
+from driftopt.objective.function import read_function
+from driftopt.objective.oracle import Oracle
 
 # The step size is this share of one over the greatest curvature.
 _STEP_SHARE = 0.2
@@ -105,30 +111,48 @@ class Sampler:
     def _walk(
         self, positions: np.ndarray, step_size: float, steps: int, records: int
     ) -> np.ndarray:
-        traced, stacked = self.landscape.traced, not self.landscape.differentiable
+        settings = read_schedule("step_size", step_size), read_schedule("beta", self.beta)
+        rows = positions.reshape(-1, self._oracle.function.layout.size)
+        with jax.enable_x64(True):
+            last, path = run_dynamics(
+                self._oracle,
+                rows,
+                new_key(self.rng),
+                settings,
+                None,
+                steps,
+                max(steps // records, 1),
+            )
+        if not (np.abs(last) < 1e100).all():
+            raise ValueError(
+                "Chains ran off to infinity or met NaN. Either exp(-beta * F) cannot be normalized "
+                "or the objective is undefined where they go; give bounds that keep them in."
+            )
+        assert path is not None
+        points = self._fold(path[1:].reshape(-1, *positions.shape), np)[0]
+        # The gradient is blind to a wall of infinite values, so chains walk through it.
+        if len(lost := points[-1][~np.isfinite(self.landscape.values(points[-1]))]):
+            raise ValueError(
+                f"The objective is NaN or infinite at {name(lost[0])}, where a chain went. A "
+                "simulation has no walls but bounds; give bounds that keep the chains in."
+            )
+        return points
+
+    @cached_property
+    def _oracle(self) -> Oracle:
+        """The gradient on mirrored space."""
+        traced, start = self.landscape.traced, self.landscape.start
+        stacked = not self.landscape.differentiable
 
         def value(z: Any) -> Any:
             assert traced
             return traced.value(traced.value.constants, self._fold(z, jnp)[0])[0]
 
         # A plain objective's chains go as one position, so that a step is one batch of calls.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            run = simulate(
-                (lambda z: (0.0, self._gradients(z))) if stacked else value,
-                starts=positions[None] if stacked else positions,
-                jac=stacked,
-                step_size=step_size,
-                beta=self.beta,
-                steps=steps,
-                record_every=max(steps // records, 1),
-                rng=self.rng,
-            )
-        if run.diverged.any() or np.abs(run.x).max() > 1e100:
-            raise ValueError(
-                "Chains ran off to infinity or met NaN. Either exp(-beta * F) cannot be normalized "
-                "or the objective is undefined where they go; give bounds that keep them in."
-            )
-        return self._fold(run.path[1:].reshape(-1, *positions.shape), np)[0]
+        fun = (lambda z: (0.0, self._gradients(z))) if stacked else value
+        domain = read_domain(np.tile(start, (self.chains, 1)) if stacked else start, None)
+        function = read_function(fun, domain.layout, (), stacked)
+        return Oracle(function, domain, None, domain.starts[0], None)
 
     def _gradients(self, z: np.ndarray) -> np.ndarray:
         points, signs = self._fold(z, np)

@@ -13,8 +13,7 @@ from driftopt.objective.compiler import compile_function, default_device, place
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.domain import Domain
 from driftopt.objective.function import read_function
-from driftopt.objective.ledger import Ledger
-from driftopt.objective.plain import Plain
+from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.program import Program
 from driftopt.objective.space import Space
 
@@ -22,13 +21,6 @@ from driftopt.objective.space import Space
 _FEW_ROWS, _MANY_ROWS = 64, 8192
 # The most numbers in any one array of such a call.
 _BATCH_NUMBERS = 2**21
-
-
-class _Tally(Ledger):
-    """Counts evaluations. No value ends an analysis, and none is kept."""
-
-    def record(self, x: np.ndarray, value: float) -> None:
-        self.nfev += 1
 
 
 class Landscape:
@@ -52,7 +44,7 @@ class Landscape:
         #: `x0`, or else the middle of the bounds, or else as near to the origin as they allow.
         self.start: np.ndarray = domain.starts[0] if len(domain.starts) else _middle(domain)
         function = read_function(fun, self.layout, args, jac, vectorized=vectorized)
-        self._plain = Plain(function, _Tally())
+        self._plain = Plain(function, Tally())
         caller_x64 = bool(jax.enable_x64.value)
         with np.errstate(all="ignore"):
             first_call(self._plain, self.start, caller_x64=caller_x64)
@@ -66,11 +58,6 @@ class Landscape:
         self.differentiable = bool(self.traced and self.traced.gradient)
         self._calls: dict[tuple[str, int], Callable[[np.ndarray], Any]] = {}
         self._widest = max(self.traced.value.sizes) if self.traced else 1
-
-    @property
-    def evaluations(self) -> int:
-        """How many points have been evaluated so far."""
-        return self._plain.ledger.nfev
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """Of shape `(n,)`."""
@@ -107,13 +94,15 @@ class Landscape:
 
     def lengths(self, points: np.ndarray) -> np.ndarray:
         """For each coordinate, the length that a difference's step is a share of."""
-        return np.maximum(np.abs(points), self._unit)
+        unit = self.scale if self.domain.scale is not None else np.minimum(self.scale, 1)
+        return np.maximum(np.abs(points), unit * (self.domain.lower < self.domain.upper))
 
     @cached_property
-    def _unit(self) -> np.ndarray:
-        unit = np.zeros(self.dimension)
-        unit[self.domain.lower < self.domain.upper] = Space(self.domain).width / 2
-        return unit if self.domain.scale is not None else np.minimum(unit, 1)
+    def scale(self) -> np.ndarray:
+        """How far to look along each axis. Along a fixed one it is 1, which means nothing."""
+        scale = np.ones(self.dimension)
+        scale[self.domain.lower < self.domain.upper] = Space(self.domain).width / 2
+        return scale
 
     def _plain_values(self, points: np.ndarray) -> np.ndarray:
         try:
@@ -146,7 +135,6 @@ class Landscape:
                 results[first : first + rows] = np.asarray(self._calls[name, rows](batch))[
                     : len(part)
                 ]
-        self._plain.ledger.nfev += len(points)
         return results
 
     def _compile(

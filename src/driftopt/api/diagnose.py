@@ -11,12 +11,7 @@ from driftopt import checks
 from driftopt.analysis.diagnosis.advice import advise
 from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.diagnosis.scales import lattice, measure_scales
-from driftopt.analysis.diagnosis.terrain import (
-    bottoms_among,
-    default_target,
-    find_barrier,
-    starts_of,
-)
+from driftopt.analysis.diagnosis.terrain import default_target, find_barrier, starts_of
 from driftopt.analysis.diagnosis.trials import Setting, Trials
 from driftopt.analysis.estimate import Estimate
 from driftopt.analysis.hitting.race import Course
@@ -25,11 +20,13 @@ from driftopt.api.consultation import Consultation
 from driftopt.api.minimize import minimize
 from driftopt.api.simulate import read_gradients
 from driftopt.objective.domain import read_domain
+from driftopt.objective.layout import Layout
 from driftopt.search.result import Result, Status
 
 # The default budget, in the work of `Course` for a compiled objective, and else in plain calls.
 _WORK, _CALLS = 2**37, 10**6
 _LEAST_BUDGET = 10_000
+_BOTTOMS = 4
 
 
 def diagnose(
@@ -85,8 +82,7 @@ def diagnose(
     typical = float(np.median(heights))
     target = default_target(levels, typical) if target is None else target
     _check_target(target, search, heights)
-    known = [search.x, *(x for minimum in search.minima for x in minimum.positions)]
-    bottoms = bottoms_among(landscape, [domain.layout.flatten(x, "x") for x in known], target)
+    bottoms = _bottoms(search, target, domain.layout)
 
     oracle, _ = read_gradients(fun, replace(domain, starts=bottoms), **calling)
     course = Course(oracle, domain, target)
@@ -101,7 +97,9 @@ def diagnose(
         highest = Setting(scales.stable_step, 16 * scales.cold_beta)
         fastest, advice = advise(trials, settings, highest, step_size, beta)
 
-    others = Consultation(landscape, keywords | {"x0": search.x}, trials.dimension)
+    # The size of the minimizer is no guide to the scale: it may be 1e-17.
+    about = {"x0": search.x, "scale": domain.layout.unflatten(landscape.scale)}
+    others = Consultation(landscape, keywords | about, trials.dimension)
     assumptions = others.assumptions()
     return Diagnosis(
         advice=advice,
@@ -141,6 +139,14 @@ def _search(keywords: dict[str, Any], target: float | None) -> Result:
             "Fix its seed, or give hitting_times the noise as grad_noise."
         )
     return search
+
+
+def _bottoms(search: Result, target: float, layout: Layout) -> np.ndarray:
+    """The lowest point, and a few other minimizers that are well inside the target."""
+    deep = [found for found in search.minima if target - found.fun >= (target - search.fun) / 4]
+    points = search.x, *(x for found in deep for x in found.positions)
+    distinct = dict.fromkeys(tuple(layout.flatten(x, "x")) for x in points)
+    return np.array(list(distinct)[:_BOTTOMS], float)
 
 
 def _check_target(target: float, search: Result, heights: np.ndarray) -> None:

@@ -24,7 +24,8 @@ def lay_shells(
     corners = np.array([0 * centre, centre]) + 1e-12 * (samples[:2] - centre)
     marks = np.r_[minima[settled], corners]
     seeds = np.r_[marks, samples, centre + (samples - centre) * rng.random((2 * width, 1))]
-    return Shells(centre, radius, REACH, seeds, width, rng)
+    # The size of the region may come from an x0 such as 1e-17, which stands for zero.
+    return Shells(centre, radius, REACH / min(radius, 1), seeds, width, rng)
 
 
 def while_finite(

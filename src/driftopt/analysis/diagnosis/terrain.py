@@ -13,7 +13,7 @@ from driftopt.analysis.landscape import Landscape
 from driftopt.objective.space import Space
 
 _DESCENTS, _DESCENT_STEPS = 16, 400
-_BOTTOMS, _TRAPS, _GOALS, _ITERATIONS = 4, 4, 2, 1000
+_TRAPS, _GOALS, _ITERATIONS = 4, 2, 1000
 # Descents and paths may each take this share of the budget.
 _SHARE = 0.05
 # The default target is this share of the way from the minimum to the start, if nothing is nearer.
@@ -50,13 +50,6 @@ def default_target(levels: list[float], start: float) -> float:
     if others:
         return (lowest + others[0]) / 2
     return lowest + _OF_START * (start - lowest)
-
-
-def bottoms_among(landscape: Landscape, minima: list[np.ndarray], target: float) -> np.ndarray:
-    """The first of `minima`, which is the lowest, and a few others that are well in the target."""
-    points = np.array(list(dict.fromkeys(map(tuple, minima))), float)
-    depths = target - landscape.values(points)
-    return points[depths >= depths[0] / 4][:_BOTTOMS]
 
 
 def find_barrier(trials: Trials, scales: Scales, bottoms: np.ndarray) -> Estimate:

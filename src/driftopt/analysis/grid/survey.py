@@ -14,7 +14,6 @@ from driftopt.analysis.grid.energy import Energy, unnormalizable
 from driftopt.analysis.grid.simplex import descend
 from driftopt.analysis.grid.tails import Tails, read_tails
 from driftopt.analysis.landscape import Landscape
-from driftopt.objective.space import Space
 
 # Wells are sought this many times further away than the scale of the problem.
 _REACH = 2.0**20
@@ -25,6 +24,8 @@ _MOST_DESCENTS = 256
 _MOST_PASSES = 4
 # A descent is at rest when the energy changes by less than this.
 _AT_REST = 1e-3
+# The most of the energy that rounding may take.
+_COARSEST = 0.5
 # Axes follow the deepest well if, along the user's own, its coordinates are more correlated.
 _OBLIQUE = 0.3
 
@@ -78,7 +79,7 @@ class Survey:
 
 def survey(landscape: Landscape, beta: float) -> Survey:
     """Scan around the start, and then around each deeper well that turns up."""
-    space, domain = Space(landscape.domain), landscape.domain
+    domain = landscape.domain
     first, again = landscape.values(np.array([landscape.start] * 2))
     if abs(first - again) > 16 * landscape.epsilon * abs(first):
         raise ValueError(
@@ -86,7 +87,7 @@ def survey(landscape: Landscape, beta: float) -> Survey:
             "same value each time; fix its random numbers."
         )
     axes = np.eye(landscape.dimension)[domain.lower < domain.upper]
-    energy = Energy(landscape, beta, landscape.start, axes, space.width / 2)
+    energy = Energy(landscape, beta, landscape.start, axes, axes @ landscape.scale)
     scan = _scan(energy, energy.scale / 16, _REACH * energy.scale.max(), growth=4)
     found = np.concatenate([landscape.start[None], domain.starts])
     for count in range(_MOST_PASSES):
@@ -103,6 +104,12 @@ def survey(landscape: Landscape, beta: float) -> Survey:
     else:
         raise unnormalizable(f"The objective keeps falling towards {energy.where(0 * width)}")
 
+    if energy.rounding > _COARSEST:
+        raise ValueError(
+            f"The objective is {energy.floor:.6g} at its lowest, so large that rounding hides "
+            "changes of 1 / beta in it. Subtract that constant from it, or lower beta."
+        )
+
     # The deepest well becomes a node, which matters if it is a kink, and what is below it is empty.
     (deepest,), _, _ = descend(
         lambda z: energy.walled(_fold(energy, z)), wells[:1], width[None] / 64, 1e-11
@@ -117,7 +124,9 @@ def survey(landscape: Landscape, beta: float) -> Survey:
 
 def widths(energy: Energy, points: np.ndarray, rises: np.ndarray) -> np.ndarray:
     """How far each point can move both ways along each axis before it has climbed its `rise`."""
-    distances = energy.scale[:, None] * 2.0 ** np.arange(-44, 21)
+    # The scale may come from an x0 such as 1e-17, which stands for zero.
+    doublings = np.log2(_REACH / min(energy.scale.min(), 1))
+    distances = energy.scale[:, None] * 2.0 ** np.arange(-44, doublings + 1)
     moves = distances[:, :, None] * np.eye(energy.dimension)[:, None]
     probes = points[:, None, None, None] + np.array([moves, -moves])
     heights = energy(probes) - energy(points)[:, None, None, None]
