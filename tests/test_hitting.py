@@ -313,3 +313,11 @@ def test_bad_arguments_are_named(change, message):
 def test_bad_questions_are_refused(call):
     with pytest.raises(ValueError, match="give a"):
         call(from_times(np.ones(3)))
+
+
+def test_a_tail_rate_that_is_still_rising_is_a_lower_bound():
+    """Cold chains slide down together, and have all hit long before the slowest mode is left."""
+    settings = {"step_size": 1e-3, "beta": 400, "chains": 4000, "max_steps": 10**4}
+    tail = hitting_times(lambda w: jnp.sum(w**2) / 2, 6.0, target=0.5, **settings, rng=0).tail_rate
+    assert tail.kind == "lower bound"
+    assert 100 in tail  # The critical rate is a little above beta * slope**2 / 4.

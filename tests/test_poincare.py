@@ -232,6 +232,8 @@ def test_theory_takes_the_result():
         (lambda w: jnp.log1p(w**2), {}, "constant is infinite"),
         (lambda w: jnp.where(abs(w) < 0.2, jnp.inf, wells(w)), {}, "into pieces"),
         (lambda w: w**2 + jnp.sqrt(w + 1), {}, r"NaN at \[-1"),
+        (lambda w: bowl(w) + 1e17, {}, "Subtract that constant"),
+        (lambda w: jnp.where(bowl(w) < 1, bowl(w), jnp.inf), {"x0": np.zeros(4)}, "no walls but"),
         (lambda w: w * jnp.nan, {}, "where it is finite"),
         (lambda w: w**2 + next(TICKS), {}, "same value each time"),
         (lambda w: bowl(w) - 9 * jnp.cos(7 * w).sum(), {"x0": np.ones(3)}, "too large"),
@@ -248,3 +250,31 @@ def test_theory_takes_the_result():
 def test_bad_input(fun, keywords, message):
     with pytest.raises(ValueError, match=message):
         poincare_constant(fun, **{"beta": 5, "x0": 1.0} | keywords)
+
+
+@pytest.mark.parametrize("x0", [1e-12, 1e-17, 1e-30])
+def test_a_start_that_is_nearly_zero_does_not_shrink_the_survey(x0):
+    assert poincare_constant(wells, beta=4, x0=x0).value == pytest.approx(WELLS_AT_4, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda bound: theory.critical_rate_lower_bound(beta=30, poincare=bound, mass=1),
+        lambda bound: theory.lyapunov_rate(beta=30, poincare=bound, mass=1),
+        lambda bound: theory.lyapunov_rate_range(beta=30, poincare=bound),
+        lambda bound: theory.poincare_separable([1.0, bound]),
+    ],
+)
+def test_theory_makes_no_bare_number_from_a_lower_bound(use):
+    """No chain crosses, so this bound is 1e13 times too low."""
+    bound = poincare_constant(wells, beta=30, x0=np.ones(4), steps=100)
+    with pytest.raises(ValueError, match="only a lower bound"):
+        use(bound)
+
+
+def test_solved_constants_combine():
+    parts = [poincare_constant(fun, beta=4, x0=0.0) for fun in (wells, bowl)]
+    assert theory.poincare_separable(parts) == pytest.approx(WELLS_AT_4, rel=1e-5)
+    with pytest.raises(ValueError, match="empty"):
+        theory.poincare_separable([])

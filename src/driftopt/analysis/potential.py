@@ -42,8 +42,9 @@ class Potential(ABC):
         return self._at(w, lambda points: self._means(points)[1])
 
     def __repr__(self) -> str:
+        bound = "at least about " if np.isinf(self.critical_rate_error) else ""
         return (
-            f"<{self.kind} potential: rate {self.rate:.4g}, critical rate "
+            f"<{self.kind} potential: rate {self.rate:.4g}, critical rate {bound}"
             f"{self.critical_rate:.4g}, mass of the target {self.mass:.4g}>"
         )
 

@@ -89,7 +89,8 @@ def budget(
     q = given.s / 2 if given.s < 1 else 0
 
     # From here on each quantity is a logarithm.
-    rate = log_lyapunov_rate(beta, poincare, mass)
+    log_poincare, doubt = read_poincare(poincare)
+    rate = log_lyapunov_rate(beta, log_poincare, mass)
     A, B, d, sigma = log(given.A), log(moments.B), log(dimension), log(max(given.sigma, 1))
     C0 = max(log(50) + A + log(theta(within("phi0", phi0, 1))), 0)
     reach = np.logaddexp(max(moments.log_L2, moments.log_L3), 0)
@@ -107,7 +108,7 @@ def budget(
     factor = 3 * log(8) + C0 + max(-limits["stability"], log(6) + B, noise, drift)
     closed_form = factor + max(slowness, 3 * (d + slowness - log(beta)), (2 + q) * slowness)
 
-    doubts = read_poincare(poincare)[1], "the constants are estimates" if given.estimated else None
+    doubts = doubt, "the constants are estimates" if given.estimated else None
     return Budget(
         log10_step_size=step_size / _LOG_10,
         log10_steps=(C0 - step_size - rate) / _LOG_10,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftopt import checks
-from driftopt.theory._poincare import read_poincare
+from driftopt.theory._poincare import log_upper_bound
 from driftopt.theory._ranges import at_least, probability
 
 
@@ -15,14 +15,14 @@ def lyapunov_rate(*, beta: float, poincare: Any, mass: float) -> float:
 
     Args:
         beta: The inverse temperature.
-        poincare: An upper bound on the Poincaré constant, or what `poincare_constant` returns.
+        poincare: An upper bound on the Poincaré constant, or one that was solved on a grid.
         mass: The Gibbs measure of the target, or a lower bound on it.
     """
-    return math.exp(log_lyapunov_rate(beta, poincare, mass))
+    return math.exp(log_lyapunov_rate(beta, log_upper_bound(poincare), mass))
 
 
-def log_lyapunov_rate(beta: float, poincare: Any, mass: float) -> float:
-    log_constant = max(read_poincare(poincare)[0], math.log(2))
+def log_lyapunov_rate(beta: float, log_poincare: float, mass: float) -> float:
+    log_constant = max(log_poincare, math.log(2))
     log_mass = math.log(probability("mass", mass, certain=True))
     return log_mass - math.log(4 * checks.positive("beta", beta)) - log_constant
 
@@ -36,7 +36,7 @@ def lyapunov_rate_range(*, beta: float, poincare: Any) -> tuple[float, float]:
 def critical_rate_lower_bound(*, beta: float, poincare: Any, mass: float) -> float:
     """`mass / (beta * poincare)`: below this rate, `E exp(rate * tau)` is finite."""
     scale = probability("mass", mass, certain=True) / checks.positive("beta", beta)
-    return scale * math.exp(-read_poincare(poincare)[0])
+    return scale * math.exp(-log_upper_bound(poincare))
 
 
 def survival_bound(time: Any, *, phi0: float, rate: float) -> Any:

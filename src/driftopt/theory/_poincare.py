@@ -48,9 +48,12 @@ def poincare_absolute_value(*, beta: float, radius: float = math.inf) -> float:
     return 1 / (beta**2 / 4 + (phase / radius) ** 2)
 
 
-def poincare_separable(constants: Iterable[float]) -> float:
+def poincare_separable(constants: Iterable[Any]) -> float:
     """The constant of a sum of functions of separate coordinates, given that of each."""
-    return max(checks.positive("each constant", constant) for constant in constants)
+    given = list(constants)
+    if not given:
+        raise ValueError("constants is empty; give the constant of each term.")
+    return max(exp(log_upper_bound(constant)) for constant in given)
 
 
 def poincare_upper_bound(*, beta: float, convexity: float, oscillation: float = 0.0) -> float:
@@ -102,3 +105,14 @@ def read_poincare(given: Any) -> tuple[float, str | None]:
         return given.log_value + (0 if doubt else math.log1p(given.relative_error)), doubt
     error = 0 if doubt else within("poincare.error", given.error, 0)
     return math.log(checks.positive("poincare.value", given.value) + error), doubt
+
+
+def log_upper_bound(given: Any) -> float:
+    """The same logarithm, for a result that is a bare number and so cannot carry the doubt."""
+    log_constant, doubt = read_poincare(given)
+    if doubt:
+        raise ValueError(
+            f"This needs an upper bound, and {doubt}, so the result could be wrong by any factor. "
+            "Give a solved constant, or poincare_upper_bound, or to accept that risk, its .value."
+        )
+    return log_constant

@@ -22,6 +22,8 @@ def mean_hitting_time(
 ) -> float:
     """The mean time that the diffusion takes from `start` to `edge`, by quadrature.
 
+    A well is missed if it is narrower than about a hundredth of its distance from `start`.
+
     >>> print(f"{mean_hitting_time(np.abs, 2.0, edge=0.2, beta=5):.10f}")
     1.8000000000
 
@@ -128,6 +130,7 @@ def _log_tail(energy: Profile, start: float, side: float, dimension: int) -> flo
     if not matter.size or matter[-1] == len(distances) - 1 or np.isposinf(shares).any():
         raise ValueError(
             f"exp(-beta * fun) does not die out {'above' if side > 0 else 'below'} {start:g}, so "
-            "the Gibbs measure cannot be normalized; fun must grow on that side."
+            "the Gibbs measure cannot be normalized, or its tail is too heavy to integrate; fun "
+            "must grow faster on that side."
         )
     return _log_total(energy, start, start + side * distances[matter[-1] + 1])

@@ -14,6 +14,8 @@ _OUTSIDE = (1 - CONFIDENCE) / 2
 _FEWEST_IN_TAIL = 20
 # A tail whose hits come this many deviations early or late is not exponential.
 _UNSETTLED = 3.5
+# Nor is one whose rate is this many deviations above that of so many times as many earlier hits.
+_RISING, _BEFORE_TAIL = 2.5, 7
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class HittingTimes:
 
     @property
     def tail_rate(self) -> Estimate:
-        """The rate at which survival decays in the end, which estimates the critical rate."""
+        """The rate at which survival decays in the end, which estimates the critical rate.
+
+        Cold chains slide down together, and all hit while it is still rising: a lower bound.
+        """
         self._check_tail()
         hits = np.sort(self.times[np.isfinite(self.times)])
         # So deep a tail that faster modes matter less than the sampling error does.
@@ -69,7 +74,10 @@ class HittingTimes:
                 "chains may be in a trap. Raise max_steps."
             )
         tails = special.gammaincinv([count, count + bool(still_out)], [_OUTSIDE, 1 - _OUTSIDE])
-        return Estimate(count / float(exposure), *(tails / exposure).tolist())
+        rate = Estimate(count / float(exposure), *(tails / exposure).tolist())
+        if self._is_still_rising(hits[hits <= begin], rate.value, count):
+            return Estimate(rate.value, rate.low, math.inf, "lower bound")
+        return rate
 
     def exponential_moment(self, rate: float) -> Estimate:
         """`E exp(rate * tau)`: the Lyapunov potential at the start. If censored, a lower bound."""
@@ -77,9 +85,9 @@ class HittingTimes:
         tail = self.tail_rate if self.times.any() and not self._is_cut_short else None
         if tail and rate > tail.value / 2:
             raise ValueError(
-                f"rate is {rate:.3g}, and the critical rate is about {tail}. Above half of that, "
-                "exp(rate * tau) has no variance and its sample mean misleads; above all of it, "
-                f"the mean is infinite. Give a rate below {tail.value / 2:.3g}."
+                f"rate is {rate:.3g}, and the critical rate is about {tail.value:.3g}. Above half "
+                "of that, exp(rate * tau) has no variance and its sample mean misleads; above all "
+                f"of it, the mean is infinite. Give a rate below {tail.value / 2:.3g}."
             )
         exponents = rate * np.minimum(self.times, self.horizon)
         # A lower bound stays one when it is capped short of overflow.
@@ -95,6 +103,15 @@ class HittingTimes:
         if self._is_cut_short:
             return Estimate(value, low, math.inf, "lower bound")
         return Estimate(value, low, high)
+
+    def _is_still_rising(self, earlier: np.ndarray, rate: float, count: int) -> bool:
+        """Whether chains hit at a clearly lower rate just before the `count` hits of the tail."""
+        begin = earlier[max(len(earlier) - _BEFORE_TAIL * count, len(earlier) // 2)]
+        hits = (earlier > begin).sum()
+        exposure = (self.times.clip(begin, earlier[-1]) - begin).sum()
+        return (
+            hits > 0 and math.log(rate * exposure / hits) > _RISING * (1 / count + 1 / hits) ** 0.5
+        )
 
     def _check_tail(self) -> None:
         chains, hits = len(self.times), int(np.isfinite(self.times).sum())
