@@ -153,6 +153,13 @@ def test_derivatives():
     assert np.isnan(found[2]).all()  # Beyond the grid.
 
 
+def test_the_third_derivative_has_no_spikes_where_the_spacing_changes():
+    phi = lyapunov_potential(bowl, beta=10, target=0.1, rate=2.0, x0=2.0)
+    with jax.enable_x64(True):
+        third = jax.vmap(jax.grad(jax.grad(jax.grad(phi))))(np.linspace(1, 2.4, 2001))
+    assert np.abs(third).max() < 5e-3  # The truth is 0, and the second derivative is 20.
+
+
 def test_a_far_point_widens_the_grid():
     phi = lyapunov_potential(bowl, beta=10, target=0.1, rate=2.0, x0=0.0)
     assert_close(phi(12.0), phi.error(12.0), 1439, 1e-5)
@@ -187,6 +194,17 @@ def test_simulation_in_ten_dimensions():
     assert_close(phi.mass, 2 * phi.mass_error, 0.970747311923039, 0.05)
     assert abs(phi.critical_rate - 4.90414578947659) < 2 * phi.critical_rate_error
     assert phi(0 * start) == 1
+
+
+def test_a_simulation_shortens_its_steps_for_cold_chains_and_near_the_target():
+    truth, axis = theory.Quadratic(beta=400, eps=0.5, dimension=4), np.eye(4)[0]
+    phi = lyapunov_potential(bowl, beta=400, target=0.5, x0=6 * axis, rng=0)
+    for radius in (6, 1.001):
+        mean, error = (
+            f(radius * axis) for f in (phi.mean_hitting_time, phi.mean_hitting_time_error)
+        )
+        assert abs(mean - truth.mean_hitting_time(radius)) < 2 * error < mean
+    assert abs(phi.critical_rate - truth.critical_rate) < phi.critical_rate_error
 
 
 SIMULATED = {"x0": np.ones(4), "target": 0.3}

@@ -1,11 +1,13 @@
 """Widens a grid, and then refines it, until the answer settles."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from driftopt.analysis.grid.chain import Chain, make_chain
 from driftopt.analysis.grid.energy import GridError
@@ -61,6 +63,15 @@ def converge[Solution](
     problem: Problem[Solution], survey: Survey, effort: Effort
 ) -> Refined[Solution]:
     """Solutions on at least four grids, which are as wide and as fine as `effort` asks."""
+    # Most matrices are small. On a busy machine, threads would mostly wait for one another.
+    uses_blas = survey.energy.dimension > 1
+    with threadpool_limits(1, "blas") if uses_blas else contextlib.nullcontext():
+        return _converge(problem, survey, effort)
+
+
+def _converge[Solution](
+    problem: Problem[Solution], survey: Survey, effort: Effort
+) -> Refined[Solution]:
     places, margins = survey.wells, list(_MARGINS[survey.energy.dimension])
     mesh, parts = _afford(problem.mesh(places, margins.pop(0)), effort)
     for widening in itertools.count():

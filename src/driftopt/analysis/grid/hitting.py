@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from driftopt.analysis.grid.chain import Chain
 from driftopt.analysis.grid.constant import LogTime, time_error, with_tails
@@ -64,10 +65,10 @@ class Field:
     @cached_property
     def _pairs(self) -> list[tuple[_Table, _Table]]:
         tables = [(s.chain, s.sites, np.arcsinh(s.times / self.unit)) for s in self.solutions[-3:]]
-        pairs = list(itertools.pairwise(tables))
-        if len(tables[0][0].axes) == 1 and self.parts[-1] == 2 * self.parts[-2]:
-            return [(coarse, _thinned(fine, coarse)) for coarse, fine in pairs]
-        return pairs
+        doubling = self.parts[-1] == 2 * self.parts[-2] == 4 * self.parts[-3]
+        if doubling and len(tables[0][0].axes) == 1:
+            return _nested_pairs(*tables)
+        return list(itertools.pairwise(tables))
 
 
 class Hitting(NamedTuple):
@@ -174,6 +175,22 @@ class _Problem:
         level = max(self.target.height + _HEADROOM[len(chain.axes)], heights.min())
         probes = np.random.default_rng(0).choice(chain.points[heights <= level], _PROBES)
         return np.quantile(field.series(probes)[1][..., 0], 0.75, axis=0)
+
+
+def _nested_pairs(coarse: _Table, middle: _Table, fine: _Table) -> list[tuple[_Table, _Table]]:
+    """On a line, two pairs that share their nodes. The second has its fourth-order error taken off.
+
+    That error is small, but its kinks would be spikes in a third derivative.
+    """
+    earlier, (chain, sites, values) = _thinned(middle, coarse), _thinned(fine, middle)
+    later = _thinned((chain, sites, values), coarse)
+    limits = [richardson((1, 2), (a[2], b[2])) for a, b in ((coarse, earlier), (earlier, later))]
+    known = ~np.isnan(coarse[2][:, 0])
+    line = make_interp_spline(
+        2 * coarse[0].coordinates[known, 0], (richardson((1, 4), limits) - limits[1])[known], k=1
+    )
+    shift = np.where(values > 0, line(chain.coordinates[:, 0]), 0)
+    return [(coarse, earlier), ((chain, sites, middle[2] + shift), (chain, sites, values + shift))]
 
 
 def _thinned(fine: _Table, coarse: _Table) -> _Table:
