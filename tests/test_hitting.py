@@ -321,3 +321,9 @@ def test_a_tail_rate_that_is_still_rising_is_a_lower_bound():
     tail = hitting_times(lambda w: jnp.sum(w**2) / 2, 6.0, target=0.5, **settings, rng=0).tail_rate
     assert tail.kind == "lower bound"
     assert 100 in tail  # The critical rate is a little above beta * slope**2 / 4.
+
+
+def test_steps_that_float32_would_round_away_are_refused():
+    far = lambda w: jnp.square(w - 1e6) / 2
+    with pytest.raises(ValueError, match="as float64"):
+        hitting_times(far, np.float32(1e6 + 2), target=0.1, step_size=0.01, beta=10, max_steps=99)

@@ -40,7 +40,7 @@ def count(name: str, value: Any, *, least: int = 1) -> int:
 def finite(name: str, value: Any) -> float:
     number = real(name, value)
     if math.isinf(number):
-        raise ValueError(f"{name} is {value!r}; give a finite number, or leave it out.")
+        raise ValueError(f"{name} is {value!r}; give a finite number.")
     return number
 
 

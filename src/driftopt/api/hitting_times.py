@@ -18,6 +18,8 @@ from driftopt.objective.oracle import Oracle
 
 # Steps of a schedule that are read at once.
 _PAGE = 2**16
+# Nearer to the origin than this, noise that rounds away is too faint to matter.
+_FAR = 100
 
 
 def hitting_times(
@@ -59,15 +61,14 @@ def hitting_times(
             between two steps. That leaves an error of order `step_size`, in place of its root.
         bounds: As in `minimize`. A step out of them is reflected, as `GLD` does it.
     """
-    target = checks.real("target", target)
-    if math.isinf(target):
-        raise ValueError(f"target is {target}; give a finite value of the objective.")
+    target = checks.finite("target", target)
     max_steps = checks.count("max_steps", max_steps)
     sizes = read_schedule("step_size", step_size, max_steps)
     schedules = sizes, read_schedule("beta", beta, max_steps)
     key = new_key(checks.generator(rng))
     chains = 1000 if chains is None and starts is None else chains
     domain, positions = read_chains(x0, starts, chains, max_steps + 1, bounds=bounds)
+    _check_rounding(positions, schedules)
     oracle, noise = read_gradients(fun, domain, args, jac, jit, data, batch_size, grad_noise)
 
     def run(oracle: Oracle, own: slice) -> Race:
@@ -98,6 +99,17 @@ def hitting_times(
         horizon=float(times[-1]),
         steady=not any(schedule(np.arange(1)).ndim for schedule in schedules),
     )
+
+
+def _check_rounding(positions: np.ndarray, schedules: tuple[Schedule, Schedule]) -> None:
+    """Far from the origin, a short step is lost in the rounding of the position."""
+    step_size, beta = (schedule(np.arange(_PAGE)) for schedule in schedules)
+    farthest, noise = np.abs(positions).max(), np.sqrt(2 * step_size / beta).max()
+    if farthest > _FAR and 0 < noise < 100 * np.spacing(farthest):
+        raise ValueError(
+            f"Near {farthest:.3g}, {positions.dtype} numbers are too far apart for steps of about "
+            f"{noise:.3g}. Give x0 as float64, or move the problem to the origin."
+        )
 
 
 def _diffusion_time(sizes: Schedule, steps: np.ndarray) -> np.ndarray:

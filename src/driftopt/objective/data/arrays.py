@@ -1,4 +1,4 @@
-"""Data as arrays. Rows are gathered on the host, so a step costs the same however many there are."""
+"""Data as arrays. Rows are gathered on the host, so a step costs the same for any number."""
 
 import math
 from collections.abc import Iterator
