@@ -17,7 +17,7 @@ import pytest
 
 import driftopt
 from driftopt import GLD, SGLD, Hopping, Status, minimize
-from driftopt.search.saving import checkpoint
+from driftopt.search.saving import checkpoint, identity
 
 BOX = [(-4, 6)] * 3
 ROWS = np.random.default_rng(0).normal(size=(200, 3))
@@ -146,7 +146,7 @@ def test_time_adds_up_over_resumes(path):
 def test_other_chains_go_on_from_the_saved_minima(change, path, monkeypatch):
     first = search(max_evals=1000, checkpoint=path)
     if change == "version":
-        monkeypatch.setattr(checkpoint, "_code", lambda: "later")
+        monkeypatch.setattr(identity, "_code", lambda: "later")
     if change == "saved result":
         first.save(path)
     method = Hopping(keep=1 + (change == "method"))
@@ -254,7 +254,12 @@ def test_a_signal_loses_nothing(number, period, code, path):
 
 
 def test_a_result_comes_back_whole(path):
-    x0 = {"rates": [np.ones((2, 1)), 3.0], "name": "fit", "more": (np.float32([1, 2]), None)}
+    x0 = {
+        "rates": [np.ones((2, 1)), 3.0],
+        "name": "fit",
+        "mask": np.array([True, False]),
+        "more": (np.float32([1, 2]), None),
+    }
     fun = lambda p: rastrigin(p["rates"][0]) + (p["rates"][1] - 1) ** 2 + rastrigin(p["more"][0])
     result = minimize(fun, x0, method=Hopping(keep=2), max_evals=2000)
     result.save(path)
@@ -291,3 +296,60 @@ def test_a_file_of_format_1_opens_and_resumes(path):
     assert [m.fun for m in result.minima] == pytest.approx([rastrigin(m.x) for m in result.minima])
     assert result.fun == result.history.fun[-1] == pytest.approx(rastrigin(result.x))
     assert search(checkpoint=path, max_evals=400).fun <= result.fun
+
+
+def test_a_float32_fit_to_other_data_is_refused(path):
+    line = lambda x, y: jnp.mean((x[0] + x[1] * jnp.arange(5, dtype="f4") - y).astype("f4") ** 2)
+    y = np.float32(100 + 100 * np.arange(5))
+    minimize(line, [0.0, 0.0], args=(y,), checkpoint=path)
+    with pytest.raises(ValueError, match="another problem"):
+        minimize(line, [0.0, 0.0], args=(y + 1,), checkpoint=path)
+
+
+def test_a_noisy_objective_is_told_from_another(path):
+    rng = np.random.default_rng(0)
+    noisy = lambda centre: lambda x: 1000 + np.sum((x - centre) ** 2) + 0.01 * rng.normal()
+    first = search(noisy(1), max_evals=500, checkpoint=path)
+    assert search(noisy(1), max_evals=900, checkpoint=path).nfev > first.nfev
+    with pytest.raises(ValueError, match="another problem"):
+        search(noisy(-2), checkpoint=path)
+
+
+def test_a_search_that_found_nothing_does_not_stand_in_the_way(path):
+    search(lambda x: np.nan, max_evals=100, checkpoint=path)
+    assert search(max_evals=100, checkpoint=path).fun < np.inf
+
+
+@pytest.mark.parametrize("start", [{"x0": [0.0] * 3}, {"starts": [[3.0] * 3, [0.0] * 3]}])
+def test_a_better_start_is_taken_up(start, path):
+    needle = lambda x: rastrigin(x - 1) - 50 * (np.abs(x).max() < 1e-3)
+    assert search(needle, checkpoint=path).fun > -1
+    assert search(needle, **start, max_evals=3100, checkpoint=path).fun < -40
+
+
+@pytest.mark.parametrize("less", [{"max_evals": 1}, {"max_time": 1e-3}, {"target": 1e9}, {}])
+def test_a_call_that_asks_for_no_more_leaves_the_file_alone(less, path, monkeypatch):
+    first = search(compiled, max_evals=50_000, checkpoint=path)
+    before = path.read_bytes()
+    monkeypatch.setattr(identity, "_code", lambda: "later")
+    second = search(compiled, **{"max_evals": 50_000} | less, checkpoint=path)
+    assert (second.fun, second.nfev, second.evidence) == (first.fun, first.nfev, first.evidence)
+    assert path.read_bytes() == before
+
+
+def test_a_failure_before_the_resume_offers_no_worse_result(path):
+    search(max_evals=500, checkpoint=path)
+    calls = []
+
+    def failing(x):
+        calls.append(x)
+        return rastrigin(x) if len(calls) < 3 else 1 / 0
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        search(failing, checkpoint=path)
+    assert not hasattr(caught.value, "result")
+
+
+def test_a_remark_does_not_outlive_its_cause(path):
+    assert "still choosing" in search(method=GLD(), max_evals=30, checkpoint=path).message
+    assert "still choosing" not in search(method=GLD(), checkpoint=path).message

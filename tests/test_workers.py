@@ -66,7 +66,7 @@ def cluster():
 def test_every_kind_of_worker_gives_the_result_of_none(name, processes, cluster):
     alone = search(**SEARCHES[name]())
     with ThreadPoolExecutor(3) as pool:
-        for workers in (map, pool, processes, processes.map, cluster):
+        for workers in (map, pool, processes, processes.map, cluster.map):
             assert search(**SEARCHES[name](), workers=workers) == alone
 
 
@@ -187,3 +187,33 @@ def test_the_command_uses_a_scheduler(cluster):
     before = sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())
     assert json.loads(subprocess.check_output(command))["success"]
     assert sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values()) > before
+
+
+def test_a_map_that_blocks_does_little_after_the_search_has_stopped():
+    calls = []
+
+    def fragile(x):
+        calls.append(x)
+        return np.sum(x**2) if len(calls) != 60 else 1 / 0
+
+    def blocking(function, items):
+        assert len(items) <= 16 * os.process_cpu_count()
+        return [function(item) for item in items]
+
+    with pytest.raises(ZeroDivisionError):
+        minimize(fragile, np.ones(2000), workers=blocking, chains=1)
+
+
+def test_more_chains_do_not_put_off_the_first_descent():
+    values = []
+    bowl = lambda x: values.append(np.sum((x - 2.5) ** 2)) or values[-1]
+    minimize(bowl, [3.0] * 3, chains=4, callback=lambda x: len(values) > 300)
+    assert min(values[:300]) < 1e-9
+
+
+def test_a_vectorized_objective_gets_a_share_of_the_points_at_once():
+    sizes = []
+    bowl = lambda x: sizes.append(x.shape[1]) or np.sum(x**2, axis=0)
+    with ThreadPoolExecutor(2) as pool:
+        minimize(bowl, np.ones(40), vectorized=True, workers=pool, chains=1, max_evals=200)
+    assert max(sizes) == 20

@@ -166,13 +166,15 @@ def minimize(
                     objective.plain.function, ledger, run.workers, file.journal if file else None
                 )
                 objective.plain = stack.enter_context(contextlib.closing(plain))
-            status = stack.enter_context(file.keeping(run, start)) if file else None
-            if status is None:
-                status = _search(run)
-                if file:
-                    file.finish(status)
+            if file:
+                if result := file.resume(run, start):
+                    return result
+                stack.enter_context(file.keeping())
+            status = _search(run)
+            if file:
+                file.finish(status)
     except BaseException as error:
-        if ledger.nfev and not (file and file.was_refused):
+        if ledger.nfev and not (file and file.is_ahead):
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
         raise
     return conclusion.write_up(run, status, start)

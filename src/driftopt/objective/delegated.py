@@ -1,6 +1,7 @@
 """Plain calls that workers may make, and that a journal may answer or take down."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ class Delegated(Plain):
     ) -> None:
         super().__init__(function, ledger)
         self._job = Job(workers, functools.partial(_answer, function)) if workers else None
+        self._shares = workers.size if workers else 1
         self._journal, self._here = journal, Plain(function, Tally())
 
     def close(self) -> None:
@@ -54,12 +56,11 @@ class Delegated(Plain):
             done += 1
             yield answer
         points, bars = points[done:], thresholds and thresholds[done:]
-        tasks = [(points[i : i + 1], bars and bars[i : i + 1]) for i in range(len(points))]
-        if self._job:
-            batches = self._job.map(tasks)
-        else:
-            tasks = [(points, bars)] if self.function.vectorized else tasks
-            batches = (self._here.evaluate(*task) for task in tasks)
+        size = max(math.ceil(len(points) / self._shares), 1) if self.function.vectorized else 1
+        tasks = [
+            (points[i : i + size], bars and bars[i : i + size]) for i in range(0, len(points), size)
+        ]
+        batches = self._job.map(tasks) if self._job else (self._here.evaluate(*t) for t in tasks)
         answers = (answer for batch in batches for answer in zip(*batch, strict=True))
         for x, answer in zip(points, answers, strict=True):
             if journal:

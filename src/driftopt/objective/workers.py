@@ -19,6 +19,8 @@ lazy import loky
 
 from driftopt import checks
 
+# The most tasks that each worker is given at once. More would put off a stop, or a checkpoint.
+_DEEPEST = 16
 # Jobs by their tokens: those of this process, which threads use as they are, and those sent to it.
 _own: dict[str, Any] = {}
 _received: LRUCache[str, Any] = LRUCache(4)
@@ -43,6 +45,7 @@ class Job:
     def __init__(self, workers: Workers, function: Callable[[Any], Any]) -> None:
         self._workers, self._token = workers, uuid.uuid4().hex
         self._pickled: bytes | None = None
+        self._depth = 1
         _own[self._token] = function
 
     def close(self) -> None:
@@ -50,9 +53,17 @@ class Job:
 
     def map(self, items: list[Any]) -> Iterator[Any]:
         """The results in order, each as soon as it is there."""
+        while items:
+            size = self._depth * self._workers.size
+            self._depth = min(2 * self._depth, _DEEPEST)
+            yield from self._map_some(items[:size])
+            items = items[size:]
+
+    def _map_some(self, items: list[Any]) -> Iterator[Any]:
         replies = iter(self._workers.map(_perform, [(self._token, None, item) for item in items]))
         for done, reply in enumerate(replies):
             if reply is None:
+                self._depth = 1  # Introductions hold up all the replies.
                 yield from map(_opened, self._introduce(items[done:], [None, *replies]))
                 return
             yield _opened(reply)
@@ -108,10 +119,10 @@ def _opened(reply: Any) -> Any:
 @contextlib.contextmanager
 def open_workers(workers: Any) -> Generator[Workers | None]:
     """Read the argument. Processes that are started here end with the block."""
-    if hasattr(workers, "nthreads"):  # A Dask client.
-        yield Workers(functools.partial(_dask_map, workers), sum(workers.nthreads().values()) or 1)
+    pool = getattr(workers, "__self__", workers)
+    if hasattr(pool, "nthreads"):  # A Dask client.
+        yield Workers(functools.partial(_dask_map, pool), sum(pool.nthreads().values()) or 1)
     elif hasattr(workers, "map") or callable(workers):
-        pool = getattr(workers, "__self__", workers)
         size = getattr(pool, "_max_workers", None) or getattr(pool, "_processes", None)
         yield Workers(getattr(workers, "map", workers), size or os.process_cpu_count() or 1)
     elif (size := _count(workers)) == 1:
@@ -121,7 +132,7 @@ def open_workers(workers: Any) -> Generator[Workers | None]:
         env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         pool = loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),), env=env)
         try:
-            yield Workers(pool.map, size)
+            yield Workers(functools.partial(_map_without_cancelling, pool), size)
         finally:
             pool.shutdown(kill_workers=True)
 
@@ -131,6 +142,11 @@ def threads(count: int) -> Generator[Workers]:
     """Workers in this process, one for each device."""
     with ThreadPoolExecutor(count) as pool:
         yield Workers(pool.map if count > 1 else map, count)
+
+
+def _map_without_cancelling(pool: Any, function: Callable[[Any], Any], items: list[Any]) -> Any:
+    # loky fails on a cancelled task when it kills its workers.
+    return (future.result() for future in [pool.submit(function, item) for item in items])
 
 
 def _dask_map(client: Any, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:

@@ -66,7 +66,7 @@ class GLD:
     def search(self, run: Run) -> None:
         homes = []
         if not run.has_begun and (self.step_size is None or self.beta is None):
-            run.remarks.append(_CHOOSING)
+            run.remarks = [_CHOOSING]
             choice = run.perform(pilots.choose(run))
             run.remarks.remove(_CHOOSING)
             homes = choice.minima if self.step_size is None else []

@@ -52,7 +52,7 @@ class Island:
 class _Orders(NamedTuple):
     island: Island
     device: int
-    seconds: float
+    began: float  # When the search began, by the wall clock, since orders may wait in a queue.
     max_time: float
     target: float
 
@@ -66,12 +66,12 @@ class _Host:
         self._function: Function = objective.plain.function
         self._space: Space = run.space
         self._method: Method = run.method
-        self._quenches = quenches
+        self._quenches, self._devices = quenches, devices()
         self._traced: Any = objective.compiled.traced
         self._compiled: dict[Any, Compiled] = {objective.compiled.device: objective.compiled}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_traced": None, "_compiled": {}}
+        return vars(self) | {"_devices": [], "_traced": None, "_compiled": {}}
 
     def __call__(self, orders: _Orders) -> Island:
         island, ledger = orders.island, Ledger(orders.island.limit, orders.max_time, orders.target)
@@ -79,9 +79,11 @@ class _Host:
         objective.original, objective.compiled = objective.plain, self._on(orders.device, ledger)
         run = Run(self._method, objective, np.random.default_rng(0), is_island=True)
         run.thaw(island.state)
-        ledger.seconds, mark = orders.seconds, island.mark
+        ledger.seconds, mark = time.time() - orders.began, island.mark
         deadline = time.perf_counter() + _SECONDS
         try:
+            if ledger.seconds >= ledger.max_time:
+                raise Halt
             while ledger.nfev < mark and time.perf_counter() < deadline:
                 run.lap(quenches=self._quenches)
         except Halt:
@@ -94,7 +96,8 @@ class _Host:
         )
 
     def _on(self, number: int, ledger: Ledger) -> Compiled:
-        device = devices()[number % len(devices())]
+        self._devices = self._devices or devices()
+        device = self._devices[number % len(self._devices)]
         self._traced = self._traced or trace_function(self._function)
         if device not in self._compiled:
             self._compiled[device] = Compiled(self._traced, self._space, ledger, device)
@@ -163,7 +166,7 @@ def _move_on(run: Run, job: Job) -> None:
     if sum(run.islands[i].limit - run.islands[i].counts[0] for i in due) > ledger.remaining:
         _begin_round(run)
         due = _under_way(run)
-    settings = ledger.seconds, ledger.max_time, ledger.target
+    settings = time.time() - ledger.seconds, ledger.max_time, ledger.target
     reports = job.map([_Orders(run.islands[i], i, *settings) for i in due])
     for index, island in zip(due, reports, strict=True):
         *costs, iterations = np.subtract(island.counts, run.islands[index].counts).tolist()

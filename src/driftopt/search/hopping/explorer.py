@@ -85,12 +85,14 @@ class Explorer:
         run, ledger = self._run, self._run.ledger
         if run.space.dimension > constants.SWEEP_DIMENSIONS:
             return False
-        # Runs that are to be evidence should be alike, but an easy function gets a quick answer.
-        is_evidence = ledger.target == -math.inf and (
-            len(run.minima.entries) > 1 or not self._leads
-        )
-        affordable = ledger.remaining >= constants.SWEEP_BUDGET * run.chains
-        return run.outcomes.runs >= constants.SWEEP_AFTER or bool(is_evidence and affordable)
+        if run.outcomes.runs >= constants.SWEEP_AFTER:
+            return True
+        # Runs that are to be evidence should be alike, but the first answer must not wait for that.
+        is_later = run.is_island and not self._leads
+        is_later |= run.outcomes.runs > 0 and len(run.minima.entries) > 1
+        in_time = (ledger.max_time - ledger.seconds) * max(ledger.nfev, 1) / ledger.seconds
+        affordable = min(ledger.remaining, in_time) >= constants.SWEEP_BUDGET * run.chains
+        return ledger.target == -math.inf and is_later and affordable
 
     def _step_cloud(self) -> Chain[None]:
         run = self._run

@@ -159,6 +159,12 @@ def _structure(x: Any, layout: Layout) -> Any:
     def leaf(value: Any) -> Any:
         if slot := slots.get(next(numbers)):
             return {"start": slot.span.start, "shape": slot.shape, "dtype": slot.dtype.name}
+        if getattr(getattr(value, "dtype", None), "kind", "") in (
+            "b",
+            "i",
+            "u",
+        ):  # A mask, or a model's counter.
+            return {"constant": np.asarray(value).tolist(), "dtype": value.dtype.name}
         return {"value": value if isinstance(value, str | int) else None}
 
     def node(tree: Any) -> Any:
@@ -178,6 +184,8 @@ def _rebuilt(structure: Any, point: np.ndarray) -> Any:
     match structure:
         case {"start": start, "shape": shape, "dtype": dtype}:
             return point[start : start + int(np.prod(shape))].reshape(shape).astype(dtype)
+        case {"constant": constant, "dtype": dtype}:
+            return np.array(constant, dtype)
         case {"list": items}:
             return [_rebuilt(item, point) for item in items]
         case {"tuple": items}:
