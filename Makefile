@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks claims
 
 demo: .venv/installed
 	$(BIN)/driftopt minimize lennard-jones:26
@@ -17,6 +17,9 @@ lint: .venv/installed-test
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.simulate
 	$(BIN)/python -m benchmarks.search
+
+claims: .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks.claims
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
