@@ -17,6 +17,7 @@ import pytest
 
 import driftopt
 from driftopt import GLD, SGLD, Hopping, Status, minimize
+from driftopt.objective import journal
 from driftopt.search.saving import checkpoint, identity
 
 BOX = [(-4, 6)] * 3
@@ -100,7 +101,8 @@ def test_a_resumed_search_ends_as_one_that_was_never_interrupted(name, path):
     assert essence(search(**SEARCHES[name], checkpoint=path)) == essence(whole)
 
 
-def test_a_python_objective_is_not_asked_again_what_it_has_answered(path):
+def test_a_python_objective_is_not_asked_again_what_it_has_answered(path, monkeypatch):
+    monkeypatch.setattr(journal, "LEAST_SECONDS", 0)
     calls = []
 
     def failing(x):

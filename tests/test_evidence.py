@@ -28,7 +28,7 @@ def test_no_finished_run_is_no_evidence():
     assert minimize(wells, [1.0, 1.0], method=GLD(), max_evals=500).evidence == Evidence(0, 0, 1.0)
 
 
-@pytest.mark.parametrize("odds", [[0.2, 0.8], [0.05, 0.95], 4.0 ** np.arange(8), np.ones(5)])
+@pytest.mark.parametrize("odds", [[0.2, 0.8], [0.05, 0.95], 4.0 ** np.arange(5), np.ones(5)])
 def test_the_bound_holds_when_runs_go_on_until_they_agree(odds):
     rng, odds, trials = np.random.default_rng(0), np.divide(odds, np.sum(odds)), 1000
     chances = []

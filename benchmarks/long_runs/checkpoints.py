@@ -11,6 +11,7 @@ import numpy as np
 import driftopt
 from benchmarks.tables import figure, markdown
 from driftopt import problems
+from driftopt.objective import journal
 from driftopt.search.saving import checkpoint
 
 KILLS = 50
@@ -42,7 +43,7 @@ def _search(name, **settings):
 
 def _victim(name, max_evals, path, under_way):
     """Spends a quarter of its time on checkpoints, so that many kills fall in a write."""
-    checkpoint.PERIOD, checkpoint.THRIFT = 0.0, 3
+    checkpoint.PERIOD, checkpoint.THRIFT, journal.LEAST_SECONDS = 0.0, 3, 0.0
     _search(name, max_evals=max_evals, checkpoint=path, callback=lambda _: under_way.set())
 
 
@@ -99,14 +100,14 @@ def _timed(name, spent):
     return mock.patch.object(checkpoint.Checkpoint, name, timed)
 
 
-def _journal_cost(max_evals=100_000):
+def _journal_cost(max_evals=400_000):
     def seconds(kept):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "search.zip") if kept else None
             return _search("NumPy", max_evals=max_evals, checkpoint=path).seconds
 
-    without, kept = np.min([[seconds(False), seconds(True)] for _ in range(5)], axis=0) / max_evals
+    without, kept = np.min([[seconds(False), seconds(True)] for _ in range(3)], axis=0) / max_evals
     return (
         f"A NumPy evaluation takes {1e6 * without:.1f} microseconds in all, and {1e6 * kept:.1f} "
-        "with its entry in the journal."
+        "with a checkpoint."
     )

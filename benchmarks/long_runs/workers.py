@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 import time
 
+import cloudpickle
 import loky
 import numpy as np
 from distributed import Client, LocalCluster
@@ -42,7 +44,9 @@ WAITS = {
 def processes(count):
     if hasattr(os, "sched_setaffinity"):  # Importing `benchmarks` has pinned this process.
         os.sched_setaffinity(0, range(os.cpu_count()))
-    with loky.ProcessPoolExecutor(count) as pool:
+    # Workers that imported this module would pin themselves too.
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    with loky.ProcessPoolExecutor(count, env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}) as pool:
         yield pool
 
 

@@ -32,6 +32,8 @@ class Delegated(Plain):
     def evaluate(
         self, points: np.ndarray, thresholds: list[float] | None
     ) -> tuple[list[float], list[Any]]:
+        if not (self._job or (self._journal and self._journal.is_open)):
+            return super().evaluate(points, thresholds)
         ledger, function = self.ledger, self.function
         granted = points[: ledger.grant(len(points))]
         answers = self._answers(granted, thresholds)

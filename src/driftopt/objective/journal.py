@@ -1,5 +1,6 @@
 """What a Python objective has answered lately, so that a resumed search need not ask again."""
 
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable
@@ -12,11 +13,25 @@ type Answer = tuple[float, np.ndarray | None]
 type _Entry = tuple[int, float, np.ndarray | None]
 
 
+#: An entry takes about 15 microseconds. Answers that come quicker than this are not worth one.
+LEAST_SECONDS = 1e-3
+_WINDOW = 256
+
+
 class Journal:
+    """The answers since a snapshot, or the first of them."""
+
     def __init__(self, on_entry: Callable[[], None]) -> None:
         self.entries: list[_Entry] = []
+        self._window_began = 0.0
+        self._closed: list[_Entry] | None = None
         self._ahead: deque[_Entry] = deque()  # From an earlier process, and not yet asked for.
         self._on_entry = on_entry
+
+    @property
+    def is_open(self) -> bool:
+        """Until it has turned out to cost too much, and again when `entries` is replaced."""
+        return self._closed is not self.entries
 
     def recall(self, x: np.ndarray) -> Answer | None:
         """The next answer on record, unless the search has taken another way."""
@@ -27,6 +42,12 @@ class Journal:
         return None
 
     def enter(self, x: np.ndarray, answer: Answer) -> None:
+        if not self.is_open:
+            return
+        if len(self.entries) % _WINDOW == 0:
+            began, self._window_began = self._window_began, time.perf_counter()
+            if self.entries and self._window_began - began < _WINDOW * LEAST_SECONDS:
+                self._closed = self.entries
         self.entries.append((_mark(x), *answer))
 
     def settle(self) -> None:

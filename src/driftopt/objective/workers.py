@@ -128,8 +128,9 @@ def open_workers(workers: Any) -> Generator[Workers | None]:
     elif (size := _count(workers)) == 1:
         yield None
     else:
-        # Each process would otherwise claim most of a GPU's memory.
-        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        # Each process would otherwise claim most of a GPU's memory, and be restarted as leaking
+        # once it has loaded JAX or some data.
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
         pool = loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),), env=env)
         try:
             yield Workers(functools.partial(_map_without_cancelling, pool), size)

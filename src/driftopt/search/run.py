@@ -168,7 +168,7 @@ class Run:
         stints: MinibatchEngine | None = None,
     ) -> list[Any]:
         """Run chains side by side until all have returned, and give what they return."""
-        engine = None  # It is compiled for the first leg.
+        engine, waits = None, False  # The engine is compiled for the first leg.
         returned: list[Any] = [None] * len(chains)
         replies: dict[int, Any] = dict.fromkeys(range(len(chains)))
         try:
@@ -190,7 +190,9 @@ class Run:
                         points[lane] = request
                 if points:
                     replies |= in_one_call(self.objective.values, points)
-                if engine and engine.lanes.legs:
+                # A chain that has had its values mostly begins a leg, so the others wait once.
+                waits = bool(points) and not waits
+                if engine and engine.lanes.legs and not waits:
                     replies |= self._advance(engine, briefly=bool(replies))
                 self._look_for_noise()
         finally:
