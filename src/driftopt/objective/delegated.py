@@ -1,7 +1,8 @@
 """Plain calls that workers may make, and that a journal may answer or take down."""
 
 import functools
-import math
+import itertools
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,10 @@ from driftopt.objective.ledger import Halt, Ledger
 from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.workers import Job, Workers
 
+# Sending a task costs about a millisecond, so it should last at least this long.
+_TASK_SECONDS = 0.04
+_PACE_MEMORY = 8
+
 
 class Delegated(Plain):
     """It enters answers in the order of the points, so a search cannot tell who gave them."""
@@ -21,9 +26,11 @@ class Delegated(Plain):
         self, function: Function, ledger: Ledger, workers: Workers | None, journal: Journal | None
     ) -> None:
         super().__init__(function, ledger)
-        self._job = Job(workers, functools.partial(_answer, function)) if workers else None
+        self._answer = functools.partial(_answer, function)
+        self._job = Job(workers, self._answer) if workers else None
         self._shares = workers.size if workers else 1
-        self._journal, self._here = journal, Plain(function, Tally())
+        self._journal = journal
+        self._pace = 2 * _TASK_SECONDS  # Seconds for an evaluation, of late.
 
     def close(self) -> None:
         if self._job:
@@ -58,17 +65,25 @@ class Delegated(Plain):
             done += 1
             yield answer
         points, bars = points[done:], thresholds and thresholds[done:]
-        size = max(math.ceil(len(points) / self._shares), 1) if self.function.vectorized else 1
-        tasks = [
-            (points[i : i + size], bars and bars[i : i + size]) for i in range(0, len(points), size)
-        ]
-        batches = self._job.map(tasks) if self._job else (self._here.evaluate(*t) for t in tasks)
-        answers = (answer for batch in batches for answer in zip(*batch, strict=True))
-        for x, answer in zip(points, answers, strict=True):
-            if journal:
-                journal.enter(x, answer)
-            yield answer
+        count = self._task_count(len(points))
+        spans = itertools.pairwise(len(points) * task // max(count, 1) for task in range(count + 1))
+        tasks = [(points[first:last], bars and bars[first:last]) for first, last in spans]
+        replies = self._job.map(tasks) if self._job else map(self._answer, tasks)
+        for (asked, _), (values, gradients, seconds) in zip(tasks, replies, strict=True):
+            self._pace += (seconds / len(asked) - self._pace) / _PACE_MEMORY
+            for x, answer in zip(asked, zip(values, gradients, strict=True), strict=True):
+                if journal:
+                    journal.enter(x, answer)
+                yield answer
+
+    def _task_count(self, points: int) -> int:
+        """One for each point, unless they are so quick that sending each would cost too much."""
+        if self.function.vectorized:
+            return min(points, self._shares)
+        each = max(int(points / self._shares * self._pace / _TASK_SECONDS), 1)
+        return min(points, each * self._shares) if self._job else points
 
 
-def _answer(function: Function, task: Any) -> tuple[list[float], list[Any]]:
-    return Plain(function, Tally()).evaluate(*task)
+def _answer(function: Function, task: Any) -> tuple[list[float], list[Any], float]:
+    began = time.perf_counter()
+    return *Plain(function, Tally()).evaluate(*task), time.perf_counter() - began

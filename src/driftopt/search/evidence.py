@@ -18,6 +18,7 @@ class Outcomes:
     def __init__(self, tol: float) -> None:
         self.best: Bottom | None = None
         self.runs = self.agreeing = 0
+        self.has_swept = False  # Whether one of them began with a look at the whole region.
         self._others: list[Bottom] = []  # One for each other distinct outcome.
         self._tol = tol
 

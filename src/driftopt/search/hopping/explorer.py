@@ -31,6 +31,7 @@ class Explorer:
         self._spacing = 0.0
         self._cloud_size = constants.FIRST_CLOUD * (4 + int(3 * math.log(dimension)))
         self._walk: Walk | None = None
+        self._swept = False  # Whether that began with a sweep.
         self._cloud: Condensation | None = None
         self._leads = leads  # Only one run may begin at the nominee, if they are to be independent.
         self._owed = 0.0  # Evaluations, to the clouds.
@@ -68,13 +69,15 @@ class Explorer:
         else:
             self._patience *= constants.STALE_GROWTH if len(walk.elite) > 1 else 1
             self._walk, self._spacing = None, walk.spacing
+            run.outcomes.has_swept |= self._swept
             if walk.elite:
                 yield from self._conclude(walk.elite[0].bottom)
 
     def _begin_walk(self) -> Chain[None]:
         run, start = self._run, self._run.next_start()
         self._walk = walk = Walk(run, self._portfolio, self._keep, self._spacing)
-        if start is None and self._wants_sweep():
+        self._swept = start is None and self._wants_sweep()
+        if self._swept:
             yield from walk.begin((yield from sweep(run.objective, self._rng)))
         else:
             yield from walk.begin(self._or_random(start)[None])
