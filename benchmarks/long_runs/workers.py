@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+from unittest import mock
 
 import cloudpickle
 import loky
@@ -84,6 +85,7 @@ def scaling(_args):
     )
 
 
+@mock.patch("driftopt.objective.delegated._TASK_SECONDS", 1e-12)  # As for a slow objective.
 def coordinator(_args):
     rows, search = [], rastrigin(float, jac=False) | {"chains": 16}
     local = {
