@@ -169,7 +169,8 @@ def main():
         print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
         axes = drawing.add_subplot(2, 3, number, title=name, xlabel="passes", ylabel="loss")
         for solver, (_, costs) in outcomes.items():
-            axes.loglog(np.median(costs, axis=0), levels, "o-", markersize=3, label=solver)
+            style = "o--" if solver == "BlackJAX SGLD" else "o-"  # It often lies on SGD.
+            axes.semilogy(np.median(costs, axis=0), levels, style, markersize=3, label=solver)
     print("Median passes (seeds that hit, then the chosen step size and beta).\n")
     print(markdown(["Problem", "driftopt", *PEERS], rows))
     if args.figure:
