@@ -20,7 +20,7 @@ def test_a_success_says_how_many_runs_agree(chains):
     assert result.success
     assert 4 <= evidence.agreeing <= evidence.runs
     assert f"{evidence.agreeing} of {evidence.runs} independent runs" in result.message
-    assert evidence.chance <= 27 / 256
+    assert evidence.chance <= 1 / 4
 
 
 def test_no_finished_run_is_no_evidence():
@@ -40,3 +40,10 @@ def test_the_bound_holds_when_runs_go_on_until_they_agree(odds):
     error = 3 * np.std(chances) / trials**0.5  # The third case attains the bound.
     assert np.mean(chances) - error <= outcomes.evidence_for(outcomes.best.value).chance
     assert outcomes.evidence_for(-1).agreeing == 0
+
+
+def test_runs_that_looked_less_widely_do_not_tighten_the_bound():
+    outcomes = Outcomes(0.0)
+    for thorough in (False, False, True, True):
+        outcomes.add(Bottom(np.zeros(1), 0.0, thorough=thorough))
+    assert outcomes.evidence_for(0.0) == Evidence(runs=4, agreeing=4, chance=1 / 4)

@@ -18,19 +18,22 @@ class Outcomes:
     def __init__(self, tol: float) -> None:
         self.best: Bottom | None = None
         self.runs = self.agreeing = 0
-        self.has_swept = False  # Whether one of them began with a look at the whole region.
+        self.any_thorough = False
+        self._thorough = 0  # Of those that agree. Only they speak for one more run.
         self._others: list[Bottom] = []  # One for each other distinct outcome.
         self._tol = tol
 
     def add(self, outcome: Bottom) -> None:
         self.runs += 1
+        self.any_thorough |= outcome.thorough
         best = self.best
         if best is not None and outcome.matches(best, self._tol):
             self.agreeing += 1
+            self._thorough += outcome.thorough
             self.best = min(best, outcome, key=lambda bottom: bottom.value)
         elif best is None or outcome.value < best.value:
             self._others += [best] if best else []
-            self.best, self.agreeing = outcome, 1
+            self.best, self.agreeing, self._thorough = outcome, 1, int(outcome.thorough)
         elif len(self._others) < 64 and not any(
             outcome.matches(o, self._tol) for o in self._others
         ):
@@ -44,8 +47,8 @@ class Outcomes:
     def evidence_for(self, lowest: float) -> Evidence:
         best = self.best
         stands = best is not None and lowest >= best.value - best.uncertainty - self._tol
-        agreeing = self.agreeing if stands else 0
-        return Evidence(self.runs, agreeing, _chance(agreeing))
+        agreeing, thorough = (self.agreeing, self._thorough) if stands else (0, 0)
+        return Evidence(self.runs, agreeing, _chance(thorough))
 
     def __str__(self) -> str:
         return (

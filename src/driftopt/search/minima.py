@@ -29,6 +29,7 @@ class Bottom:
     stiffness: float = 0.0
     polished: bool = False
     converged: bool = False  # Whether the polish came to rest.
+    thorough: bool = True  # Of a run's outcome: whether the run looked as widely as later ones do.
 
     def matches(self, other: Bottom, tol: float = 0.0) -> bool:
         """Whether the two values cannot be told apart."""

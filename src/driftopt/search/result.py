@@ -91,7 +91,7 @@ class Result(OptimizeResult):
             "success": f"{self.success}. {self.message}",
             "fun": f"{self.fun:.12g}",
             "x": x if len(x) <= 200 else f"{x[:200]} ...",
-            "evidence": self.evidence.agreeing > 1
+            "evidence": self.evidence.chance < 1
             and f"the chance that one more run ends lower is at most {self.evidence.chance:.1%}",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",

@@ -69,9 +69,8 @@ class Explorer:
         else:
             self._patience *= constants.STALE_GROWTH if len(walk.elite) > 1 else 1
             self._walk, self._spacing = None, walk.spacing
-            run.outcomes.has_swept |= self._swept
             if walk.elite:
-                yield from self._conclude(walk.elite[0].bottom)
+                yield from self._conclude(walk.elite[0].bottom, swept=self._swept)
 
     def _begin_walk(self) -> Chain[None]:
         run, start = self._run, self._run.next_start()
@@ -105,7 +104,7 @@ class Explorer:
         self._cloud, self._lowest_cloud = None, min(self._lowest_cloud, bottom, key=_value)
         agreeing = run.outcomes.agreeing
         if bottom.value < math.inf:
-            yield from self._conclude(bottom)
+            yield from self._conclude(bottom, swept=False)
         # A larger cloud smooths more, but must still have time to condense. Under noise the
         # clouds are all the evidence, so a size that works is kept, to leave room for more.
         largest = min(run.ledger.max_evals / constants.CLOUD_GENERATIONS, constants.LARGEST_CLOUD)
@@ -126,7 +125,7 @@ class Explorer:
     def _or_random(self, start: np.ndarray | None) -> np.ndarray:
         return self._run.space.draw(self._rng) if start is None else start
 
-    def _conclude(self, outcome: Bottom) -> Chain[None]:
+    def _conclude(self, outcome: Bottom, *, swept: bool) -> Chain[None]:
         """Make a run's outcome exact enough to count as evidence, and stop if that suffices."""
         run, ledger = self._run, self._run.ledger
         if ledger.noisy:
@@ -139,7 +138,10 @@ class Explorer:
             run.minima.add(outcome, found=0)
             self._rough |= not outcome.converged
         yield from polish_lowest(run, self._keep)
-        run.conclude(outcome if ledger.noisy else self._sharpened(outcome))
+        if not ledger.noisy:
+            thorough = swept or run.space.dimension > constants.SWEEP_DIMENSIONS
+            outcome = replace(self._sharpened(outcome), thorough=thorough)
+        run.conclude(outcome)
         if not run.is_island:
             yield from review(run, self._rng, self._keep)
 

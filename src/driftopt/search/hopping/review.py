@@ -17,8 +17,12 @@ def review(run: Run, rng: np.random.Generator, keep: int) -> Chain[None]:
     if ledger.target > -math.inf or not run.minima.each_found_twice(keep):
         return
     # Chains that began together may all end before any walk has begun with a sweep.
-    together = len(run.searchers) > 1 and run.space.dimension <= constants.SWEEP_DIMENSIONS
-    if together and not outcomes.has_swept and outcomes.runs < run.chains + constants.SWEEP_AFTER:
+    together = len(run.searchers) > 1
+    if (
+        together
+        and not outcomes.any_thorough
+        and outcomes.runs < run.chains + constants.SWEEP_AFTER
+    ):
         return
     flat = len(ledger.history) == len(run.minima.entries) == 1 and not ledger.noisy
     flat &= not any(entry.bottom.stiffness for entry in run.minima.entries)
