@@ -92,7 +92,7 @@ class Result(OptimizeResult):
             "fun": f"{self.fun:.12g}",
             "x": x if len(x) <= 200 else f"{x[:200]} ...",
             "evidence": self.evidence.chance < 1
-            and f"so many agree, and one more ends lower, at most {self.evidence.chance:.1%} of the time",
+            and f"at most a {self.evidence.chance:.1%} chance that so many agree, and the next is lower",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
             "passes": self.passes and f"{self.passes:,.1f} over the data",
