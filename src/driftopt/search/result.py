@@ -9,6 +9,8 @@ from scipy.optimize import OptimizeResult
 
 lazy from driftopt.search.saving import archive
 
+_MISLED = "so many runs agree, and the next ends lower,"
+
 
 class Status(IntEnum):
     """Why a search ended."""
@@ -87,12 +89,12 @@ class Result(OptimizeResult):
         with np.printoptions(threshold=8, edgeitems=3, precision=8, linewidth=10**4):
             x = " ".join(str(self.x).split())
         values = ", ".join(f"{minimum.fun:.8g}" for minimum in self.minima[:4])
+        chance = self.evidence.chance
         rows = {
             "success": f"{self.success}. {self.message}",
             "fun": f"{self.fun:.12g}",
             "x": x if len(x) <= 200 else f"{x[:200]} ...",
-            "evidence": self.evidence.chance < 1
-            and f"at most a {self.evidence.chance:.1%} chance that so many agree, and the next is lower",
+            "evidence": chance < 1 and f"the chance that {_MISLED} is at most {chance:.1%}",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
             "passes": self.passes and f"{self.passes:,.1f} over the data",
