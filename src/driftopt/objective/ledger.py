@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 
 UNLIMITED = 2**62
+#: The counts that add up over islands and over resumes.
+COUNTS = "nfev", "njev", "nonfinite"
 
 
 class Halt(Exception):

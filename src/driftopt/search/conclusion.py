@@ -27,31 +27,29 @@ _PRECISIONS = {2.0**-52: "float64", 2.0**-23: "float32", 2.0**-10: "float16", 2.
 
 def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     """The result as the run stands. `start` is the answer if nothing finite was found."""
-    ledger, objective = run.ledger, run.objective
+    ledger, objective, passes = run.ledger, run.objective, run.objective.passes
     value, x = ledger.leader
     if x is None:
         value, x = math.nan, start
     unmet = (
         "short of the target" if ledger.target > -math.inf else "with no evidence of the minimum"
     )
-    remedy = "; try jit=False" if objective.original or objective.passes else ""
+    remedy = "; try jit=False" if objective.original or passes else ""
     sentences = [_MESSAGES[status].format(unmet=unmet, remedy=remedy)]
     if status == Status.UNBOUNDED and value == -math.inf:
         sentences = ["The objective gave -inf at x. Check it, or give bounds that leave x out."]
     sentences += run.remarks if status != Status.MISMATCH else []
-    if objective.passes and ledger.x is None and ledger.leader[1] is not None:
+    if passes and ledger.x is None and ledger.leader[1] is not None:
         sentences.append("No point was judged on the full data, so fun is a mean of some batches.")
-    elif objective.passes and objective.passes.data.endless:
-        sentences.append(
-            f"Points were judged on a sample, the first {objective.passes.data.rows:,} rows."
-        )
+    elif passes and passes.data.endless:
+        sentences.append(f"Points were judged on a sample, the first {passes.data.rows:,} rows.")
     if ledger.repeats > 1:
         sentences.append("The loss is random, so fun is a mean over several passes.")
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
     nfev, seconds, values = np.array(ledger.history + ledger.news).reshape(-1, 3).T
-    passes = objective.passes
     compiled = passes.oracle.is_compiled if passes else bool(objective.compiled)
+    given = passes.oracle.function if passes else objective.plain.function
     automatic = "autodiff" if compiled else "finite differences"
     return Result(
         x=point_of(run, x),
@@ -68,9 +66,7 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         evidence=run.outcomes.evidence_for(value),
         method=replace(run.method, **run.chosen),
         path="compiled" if compiled else "python",
-        gradient="jac"
-        if (passes.oracle if passes else objective.plain).function.jac
-        else automatic,
+        gradient="jac" if given.jac else automatic,
         precision=_PRECISIONS.get(objective.epsilon, "low precision"),
         noise=objective.noise,
         nonfinite=ledger.nonfinite,

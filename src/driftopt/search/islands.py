@@ -16,7 +16,7 @@ import numpy as np
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.compiler import devices
 from driftopt.objective.function import Function
-from driftopt.objective.ledger import Halt, Ledger
+from driftopt.objective.ledger import COUNTS, Halt, Ledger
 from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
 from driftopt.objective.space import Space
@@ -32,7 +32,6 @@ _MOST_ISLANDS = 64
 _GROWTH, _LEAST_ROUND = 1 / 4, 256
 # An island reports after about this long, even in mid-round, so that it can be saved.
 _SECONDS = 2.0
-_COUNTS = "nfev", "njev", "nonfinite"
 
 
 @dataclass
@@ -89,7 +88,7 @@ class _Host:
         except Halt:
             mark = 0
         outcomes, run.unreported = island.outcomes + run.unreported, []
-        counts = *(getattr(ledger, name) for name in _COUNTS), run.nit
+        counts = *(getattr(ledger, name) for name in COUNTS), run.nit
         best = ledger.value, ledger.x
         return Island(
             run.freeze(), counts, best, run.minima, run.remarks, outcomes, mark, island.limit
@@ -121,7 +120,6 @@ def settle(run: Run) -> None:
 
 def explore(run: Run, review: Callable[[], Chain[None]] | None, *, quenches: bool) -> None:
     """Run rounds until the search halts."""
-    ledger = run.ledger
     with ExitStack() as stack:
         workers = run.workers or stack.enter_context(threads(len(devices())))
         job = stack.enter_context(closing(Job(workers, _Host(run, quenches=quenches))))
@@ -143,8 +141,6 @@ def explore(run: Run, review: Callable[[], Chain[None]] | None, *, quenches: boo
                 with suppress(Exception):
                     _gather(run)
             raise
-        finally:
-            ledger.chronicle()
 
 
 def _under_way(run: Run) -> list[int]:
@@ -170,7 +166,7 @@ def _move_on(run: Run, job: Job) -> None:
     reports = job.map([_Orders(run.islands[i], i, *settings) for i in due])
     for index, island in zip(due, reports, strict=True):
         *costs, iterations = np.subtract(island.counts, run.islands[index].counts).tolist()
-        for name, cost in zip(_COUNTS, costs, strict=True):
+        for name, cost in zip(COUNTS, costs, strict=True):
             setattr(ledger, name, getattr(ledger, name) + cost)
         run.nit += iterations
         run.islands[index] = island

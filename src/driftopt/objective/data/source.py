@@ -71,7 +71,9 @@ class Source:
             # Augmenting, or dropping the last batch of a shuffle, gives other rows on each pass.
             if again and _checksum(again) != _checksum(sample):
                 sample += again
-                all(keeps_all(self._read()) for _ in range(_SAMPLE_PASSES - 2))
+                for _ in range(_SAMPLE_PASSES - 2):
+                    if not keeps_all(self._read()):
+                        break
         self.endless = len(sample) > len(self._everything)
         self.rows, self.batches = sum(map(rows_of, sample)), len(sample)
         self._sample = list(_blocks(sample))

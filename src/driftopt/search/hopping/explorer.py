@@ -112,14 +112,14 @@ class Explorer:
         self._cloud_size *= 2 if self._cloud_size < largest and not works else 1
 
     def _new_cloud(self) -> Condensation:
-        run, start = self._run, None
-        to_match, nominee = run.ledger.nominee
-        # Under noise there are no walks, so the first cloud must keep to the best start.
-        if run.ledger.noisy and nominee is not None and self._leads:
-            start = run.space.to_z(nominee)
-        else:
-            start, to_match = run.next_start() if run.ledger.noisy else None, math.inf
-        self._leads &= not run.ledger.noisy
+        run, start, to_match = self._run, None, math.inf
+        if run.ledger.noisy:  # There are no walks, so the first cloud must keep to the best start.
+            lowest, nominee = run.ledger.nominee
+            if self._leads and nominee is not None:
+                start, to_match = run.space.to_z(nominee), lowest
+            else:
+                start = run.next_start()
+            self._leads = False
         return Condensation(run, self._rng, self._or_random(start), self._cloud_size, to_match)
 
     def _or_random(self, start: np.ndarray | None) -> np.ndarray:

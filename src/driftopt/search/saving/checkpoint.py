@@ -17,7 +17,7 @@ import numpy as np
 
 from driftopt import checks
 from driftopt.objective.journal import Journal
-from driftopt.objective.ledger import Ledger
+from driftopt.objective.ledger import COUNTS, Ledger
 from driftopt.search.conclusion import point_of, write_up
 from driftopt.search.minima import Bottom
 from driftopt.search.result import Result, Status
@@ -41,7 +41,6 @@ _SPENT = {
     Status.MAX_EVALS: "The checkpoint had used up max_evals.",
     Status.MAX_TIME: "The checkpoint had used up max_time.",
 }
-_COUNTS = "nfev", "njev", "nonfinite"
 
 
 class Checkpoint:
@@ -129,7 +128,7 @@ class Checkpoint:
         """Go on from the minima alone, because the chains are another version's or method's."""
         run, ledger, saved = self._run, self._run.ledger, self._saved
         result = archive.unpack(saved, np.zeros(len(x)))
-        for name in _COUNTS:
+        for name in COUNTS:
             setattr(ledger, name, result[name])
         passes = run.objective.passes
         ledger.rows = round((result.passes or 0) * passes.data.rows) if passes else 0
