@@ -19,6 +19,7 @@ lazy from driftopt.api.check_drift import check_drift
 lazy from driftopt.api.check_lemmas import check_moments, check_one_step
 lazy from driftopt.api.diagnose import diagnose
 lazy from driftopt.api.hitting_times import hitting_times
+lazy from driftopt.api.least_squares import least_squares
 lazy from driftopt.api.lyapunov_potential import lyapunov_potential
 lazy from driftopt.api.minimize import minimize
 lazy from driftopt.api.poincare_constant import poincare_constant
@@ -27,7 +28,7 @@ lazy from driftopt.search.gld import GLD
 lazy from driftopt.search.hopping.method import Hopping
 lazy from driftopt.search.minibatch.method import SGLD
 lazy from driftopt.search.result import Evidence, Minimum, Result, Status
-lazy from driftopt.search.saving.archive import load
+lazy from driftopt.search.saving.loading import load
 
 __all__ = [
     "GLD",
@@ -54,6 +55,7 @@ __all__ = [
     "check_one_step",
     "diagnose",
     "hitting_times",
+    "least_squares",
     "load",
     "lyapunov_potential",
     "minimize",

@@ -11,18 +11,20 @@ import jax
 from driftopt import checks
 from driftopt.api.callback import observer
 from driftopt.objective.compiler import devices
+from driftopt.objective.constraints import read_constraints
 from driftopt.objective.data import Data, read_data
 from driftopt.objective.delegated import Delegated
 from driftopt.objective.domain import read_domain, refuse_bounds_as_x0
-from driftopt.objective.function import read_function
+from driftopt.objective.function import Function, read_function
 from driftopt.objective.ledger import UNLIMITED, Halt, Ledger
 from driftopt.objective.objective import Objective
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import NoiseFound
+from driftopt.objective.residuals import Residuals, SumOfSquares
 from driftopt.objective.space import Space
 from driftopt.objective.survey import survey, survey_data
 from driftopt.objective.workers import open_workers
-from driftopt.search import conclusion, verdict
+from driftopt.search import conclusion, uncertainty, verdict
 from driftopt.search.gld import GLD
 from driftopt.search.hopping.method import Hopping
 from driftopt.search.minibatch.method import SGLD
@@ -49,6 +51,7 @@ def minimize(
     args: Any = (),
     jac: Callable[..., Any] | bool | str | None = None,
     vectorized: bool = False,
+    constraints: Any = (),
     jit: bool | None = None,
     data: Any = None,
     batch_size: int | None = None,
@@ -84,6 +87,8 @@ def minimize(
         args: Further arguments for `fun` and `jac`.
         jac: A function that gives the gradient, or True if `fun` returns `(value, gradient)`.
         vectorized: Whether `fun` takes many points at once, along the last axis as in SciPy.
+        constraints: SciPy's `LinearConstraint`, `NonlinearConstraint` or dict, or a list of them.
+            Only a point that meets them can be the answer.
         jit: True to insist on compiling, False to call plain Python.
         data: Makes `fun(x, batch, *args)` a mean loss, to be minimized over all the rows. It is a
             pytree of arrays with a shared first axis, or an iterable of batches.
@@ -126,7 +131,8 @@ def minimize(
             raise ValueError("workers does not go with data: minibatch steps run in this process.")
         domain = domain.rounded()
     space = Space(domain, logarithms=method.logarithms)
-    function = read_function(fun, domain.layout, args, jac, vectorized=bool(vectorized))
+    fun, kind = (fun.residuals, Residuals) if isinstance(fun, SumOfSquares) else (fun, Function)
+    function = read_function(fun, domain.layout, args, jac, kind, vectorized=bool(vectorized))
     ledger = _open_ledger(max_evals, max_time, target)
     if rows:
         rows.measure(ledger.max_evals * _SAMPLING, ledger.max_time * _SAMPLING)
@@ -138,6 +144,8 @@ def minimize(
     if unlimited := max_evals is None and ledger.max_time == math.inf:
         ledger.max_evals = _default_budget(method, space, rows)
     objective = Objective(Plain(function, ledger), space)
+    objective.constrain(read_constraints(constraints, space, jit=jit, caller_x64=caller_x64))
+    _refuse_what_only_hopping_does(method, objective, rows)
     run = Run(
         method,
         objective,
@@ -203,7 +211,10 @@ def _search_once(run: Run) -> Status:
         else:
             run.remarks.append("The bounds leave only this point.")
             run.stop(Status.EVIDENCE if run.ledger.target == -math.inf else Status.MAX_EVALS)
-    return verdict.verify(run)
+    status = verdict.verify(run)
+    if run.objective.fits:
+        uncertainty.appraise(run)
+    return status
 
 
 def _read_method(method: Any, rows: Data | None) -> Hopping | GLD | SGLD:
@@ -214,6 +225,19 @@ def _read_method(method: Any, rows: Data | None) -> Hopping | GLD | SGLD:
     if isinstance(method, SGLD) and not rows:
         raise ValueError("SGLD draws batches from data=. For exact gradients, use driftopt.GLD.")
     return method
+
+
+def _refuse_what_only_hopping_does(method: Any, objective: Objective, rows: Data | None) -> None:
+    if isinstance(method, Hopping) and not rows:
+        return
+    cause = "data" if rows else type(method).__name__
+    if objective.constraints:
+        raise ValueError(f"constraints do not go with {cause}, which keeps only to bounds.")
+    if objective.fits:
+        raise ValueError(
+            f"least_squares does not go with {cause}; give the data in args and leave method out, "
+            "or give the sum of squares to minimize."
+        )
 
 
 def _default_budget(method: Hopping | GLD | SGLD, space: Space, rows: Data | None) -> int:

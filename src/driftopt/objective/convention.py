@@ -18,12 +18,15 @@ def first_call(plain: Plain, x: np.ndarray, *, caller_x64: bool) -> float:
     """Evaluate `x`, changing `plain.function` until it is a convention that works."""
     while True:
         try:
-            return plain.values(x[None])[0]
+            (value,) = plain.values(x[None])
         except Exception as error:
             remedy = _remedy(plain.function, error, caller_x64)
             if remedy is None:
                 raise
-        plain.function = remedy
+            plain.function = remedy
+        else:
+            plain.function = plain.function.settled(plain.returned)
+            return value
 
 
 def trace_if_possible(

@@ -50,7 +50,7 @@ class Delegated(Plain):
                 ledger.grant(1)
             value, gradient = next(answers)
             ledger.record(x, value)
-            ledger.njev += function.jac is True or gradient is not None
+            ledger.njev += function.jac is True or (callable(function.jac) and gradient is not None)
             values.append(value)
             gradients.append(gradient)
             if self._journal and (not function.vectorized or len(values) == len(granted)):

@@ -35,27 +35,34 @@ def take_differences(
 
 
 def difference_gradient(
-    space: Space, z: np.ndarray, value: float, step: np.ndarray, *, central: bool
+    space: Space, z: np.ndarray, value: Any, step: np.ndarray, *, central: bool
 ) -> Differences:
-    """The gradient at `z`, from one more evaluation for each axis, or two if `central`."""
+    """The gradient at `z`, from one more evaluation for each axis, or two if `central`.
+
+    If each value is a vector, this is their Jacobian.
+    """
     room_above, room_below = space.upper - z, z - space.lower
     upward = (room_above >= step) | (room_above >= room_below)
     near = space.clip(z + np.where(upward, step, -step))
     slope = yield from _slopes(z, value, near, np.arange(len(z)))
 
     # The other side serves a central difference, and any axis where the first side is undefined.
+    undefined = ~np.isfinite(slope).reshape(-1, len(z)).all(axis=0)
+    if not (central or undefined.any()):
+        return slope
     opposite = space.clip(z - (near - z))
-    axes = np.flatnonzero((central | ~np.isfinite(slope)) & (opposite != z))
+    axes = np.flatnonzero((central | undefined) & (opposite != z))
     if len(axes):
-        first, second = slope[axes], (yield from _slopes(z, value, opposite, axes))
+        first, second = slope[..., axes], (yield from _slopes(z, value, opposite, axes))
         weight = (z - opposite)[axes] / (near - opposite)[axes]
         with np.errstate(invalid="ignore", over="ignore"):
             both = weight * first + (1 - weight) * second
-        slope[axes] = np.where(np.isfinite(both), both, np.where(np.isfinite(first), first, second))
+        either = np.where(np.isfinite(first), first, second)
+        slope[..., axes] = np.where(np.isfinite(both), both, either)
     return slope
 
 
-def _slopes(z: np.ndarray, value: float, shifted: np.ndarray, axes: np.ndarray) -> Differences:
+def _slopes(z: np.ndarray, value: Any, shifted: np.ndarray, axes: np.ndarray) -> Differences:
     values = []
     rows = max(1, _BATCH_NUMBERS // len(z))
     for first in range(0, len(axes), rows):
@@ -65,4 +72,4 @@ def _slopes(z: np.ndarray, value: float, shifted: np.ndarray, axes: np.ndarray) 
         points[np.arange(len(batch)), batch] = shifted[batch]
         values.append((yield points))
     with np.errstate(all="ignore"):
-        return (np.concatenate(values) - value) / (shifted - z)[axes]
+        return (np.concatenate(values) - value).T / (shifted - z)[axes]

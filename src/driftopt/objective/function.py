@@ -49,6 +49,31 @@ class Function:
             )
         return returned[0], returned[1]
 
+    @property
+    def has_slopes(self) -> bool:
+        """Whether a call gives more than a value."""
+        return bool(self.jac)
+
+    def settled(self, returned: Any) -> Function:
+        """The function as its first call has shown it to be."""
+        return self
+
+    def output(self, returned: Any, xp: Any = np) -> Any:
+        """What it returned for one point, as the array to differentiate."""
+        return read_values(returned, 1, xp)[0]
+
+    def values(self, returned: Any, count: int) -> np.ndarray:
+        """The objective at each of `count` points."""
+        return read_values(returned, count)
+
+    def slopes(self, returned: Any, gradient: Any, count: int) -> np.ndarray:
+        """What a descent needs beside the value, flat, or if vectorized as one row per point."""
+        return self.flat_gradient(gradient)
+
+    def gradient_in(self, slopes: np.ndarray) -> np.ndarray:
+        """The gradient of the objective, if there is a `jac`."""
+        return slopes
+
     def flat_gradient(self, gradient: Any, xp: Any = np) -> Any:
         """The gradient that the user returned, flat, or if vectorized as one row per point."""
         if gradient is None:
@@ -58,14 +83,21 @@ class Function:
         return self.layout.flatten(gradient, "The gradient", batch=self.vectorized, xp=xp)
 
 
-def read_function(fun: Any, layout: Layout, args: Any, jac: Any, **convention: bool) -> Function:
+def read_function(
+    fun: Any,
+    layout: Layout,
+    args: Any,
+    jac: Any,
+    kind: type[Function] = Function,
+    **convention: Any,
+) -> Function:
     """Check `fun`, `args` and `jac`, which are as in SciPy."""
     if jac is None or (isinstance(jac, str) and jac in ("2-point", "3-point", "cs")):
         jac = False
     if not (callable(jac) or isinstance(jac, bool)):
         raise TypeError(f"jac is {jac!r}; give a function, True, or None for finite differences.")
     args = args if isinstance(args, tuple) else (args,)
-    return Function(checks.function("fun", fun), layout, args, jac, **convention)
+    return kind(checks.function("fun", fun), layout, args, jac, **convention)
 
 
 def read_values(returned: Any, count: int, xp: Any = np) -> Any:
@@ -80,12 +112,12 @@ def read_values(returned: Any, count: int, xp: Any = np) -> Any:
         values = xp.asarray(returned)
     except ValueError:  # Its parts differ in shape.
         values = np.array(None)
-    if not (jnp.issubdtype(values.dtype, jnp.floating) or values.dtype.kind in "iub"):
+    if not is_real(values.dtype):
         hint = "; return its real part or its abs" if values.dtype.kind == "c" else ""
         raise TypeError(f"The objective returned {returned!r}, which is not a real number{hint}.")
     if values.size != count:
         fix = (
-            "Residuals are a least_squares problem: return their sum of squares."
+            "To fit residuals, give the function to driftopt.least_squares."
             if count == 1
             else f"With vectorized=True, reduce over axis 0 for each of the {count} points."
         )
@@ -94,6 +126,10 @@ def read_values(returned: Any, count: int, xp: Any = np) -> Any:
             f"point. {fix}"
         )
     return values.reshape(count)
+
+
+def is_real(dtype: np.dtype) -> bool:
+    return dtype.kind in "fiub" or jnp.issubdtype(dtype, jnp.floating)
 
 
 def _map_arrays(change: Callable[[Any], Any], tree: Any) -> Any:

@@ -27,7 +27,7 @@ class Layout:
     def __init__(self, x0: Any, name: str = "x0") -> None:
         self._treedef: Any
         self._leaves, self._treedef = jax.tree.flatten(x0, is_leaf=_is_number_list)
-        self._is_array = jax.tree_util.treedef_is_leaf(self._treedef)
+        self.is_array = jax.tree_util.treedef_is_leaf(self._treedef)
         self.holds_jax_arrays = any(isinstance(leaf, jax.Array) for leaf in self._leaves)
         self.slots: list[Slot] = []
         self.size = 0
@@ -54,7 +54,7 @@ class Layout:
     def flatten(self, tree: Any, name: str, *, batch: bool = False, xp: Any = np) -> Any:
         """Join a tree shaped like `x0` into a vector, or with `batch` into rows of a matrix."""
         is_vector = type(tree) is np.ndarray and tree.shape == (self.size,) and tree.dtype == float
-        if is_vector and self._is_array and not batch:  # Most gradients are, and they are many.
+        if is_vector and self.is_array and not batch:  # Most gradients are, and they are many.
             return tree.copy()
         parts = []
         for slot, leaf in zip(self.slots, self._searched(tree, name), strict=True):
@@ -90,7 +90,7 @@ class Layout:
 
     def unflatten(self, flat: Any, *, narrow: bool = False) -> Any:
         """Rebuild the tree, keeping leading axes. `narrow` restores the dtypes of `x0`."""
-        if self._is_array and not narrow:
+        if self.is_array and not narrow:
             shape = self.slots[0].shape
             return flat if len(shape) == 1 else flat.reshape(flat.shape[:-1] + shape)
         leaves = list(self._leaves)
@@ -104,6 +104,16 @@ class Layout:
                 part = part.astype(jax.dtypes.canonicalize_dtype(slot.dtype))
             leaves[slot.leaf] = part
         return self._treedef.unflatten(leaves)
+
+    def name(self, index: int) -> str:
+        """What the user would call one coordinate, such as `x[2]` or `peak.width`."""
+        slot = next(slot for slot in self.slots if index < slot.span.stop)
+        numbered = self._treedef.unflatten(range(len(self._leaves)))
+        path = jax.tree.leaves_with_path(numbered)[slot.leaf][0]
+        is_named = bool(path) and not isinstance(path[0], jax.tree_util.SequenceKey)
+        name = jax.tree_util.keystr(path, simple=is_named, separator="." if is_named else "")
+        place = ", ".join(map(str, np.unravel_index(index - slot.span.start, slot.shape)))
+        return ("" if is_named else "x") + name + (f"[{place}]" if place else "")
 
     def _searched(self, tree: Any, name: str) -> list[Any]:
         try:

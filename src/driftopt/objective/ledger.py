@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,6 +10,12 @@ import numpy as np
 UNLIMITED = 2**62
 #: The counts that add up over islands and over resumes.
 COUNTS = "nfev", "njev", "nonfinite"
+#: A point that breaks a constraint has this times its violation as its value, so it ranks last.
+INFEASIBLE = 1e200
+
+
+def is_infeasible(rank: float) -> bool:
+    return 1e150 < rank < math.inf
 
 
 class Halt(Exception):
@@ -25,6 +31,7 @@ class Ledger:
         self.max_evals = max_evals
         self.max_time = max_time
         self.target = target
+        self.rank: Callable[[np.ndarray, float], float] | None = None  # Under constraints.
         self.held_back = 0  # Evaluations kept for checking the answer.
         self.nfev = self.njev = self.nonfinite = 0
         self.rows = 0  # Of data.
@@ -98,12 +105,27 @@ class Ledger:
         finally:
             self._overtime = False
 
+    @contextmanager
+    def aside(self) -> Generator[None]:
+        """Overtime for evaluations that only describe the best point, and so leave it in place."""
+        best = self.x, self.value, self.found_at, list(self.history), self.nominee
+        try:
+            with self.overtime():
+                yield
+        finally:
+            self.x, self.value, self.found_at, self.history, self.nominee = best
+
     def record(self, x: np.ndarray, value: float) -> None:
         """Enter one evaluation."""
         self.nfev += 1
         if not value < math.inf:
             self.nonfinite += 1
-        elif self.noisy:
+            return
+        if self.rank and value < (self.nominee[0] if self.noisy else self.value):
+            value = self.rank(x, value)
+            if is_infeasible(self.value) and value < math.inf and not is_infeasible(value):
+                self.forget()
+        if self.noisy:
             if value < self.nominee[0]:
                 self.nominee = (value, x.copy())
         elif value < self.value:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from driftopt.objective.function import Function, read_values
+from driftopt.objective.function import Function
 from driftopt.objective.ledger import Halt, Ledger
 
 
@@ -48,7 +48,7 @@ class Plain:
     def evaluate(
         self, points: np.ndarray, thresholds: list[float] | None
     ) -> tuple[list[float], list[Any]]:
-        """Values, and the user's gradient (else None) wherever a value is within its threshold."""
+        """Values, and `Function.slopes` (else None) wherever a value is within its threshold."""
         evaluate = self._evaluate_together if self.function.vectorized else self._evaluate_each
         with jax.enable_x64(self.function.x64):
             return evaluate(points, thresholds)
@@ -62,13 +62,13 @@ class Plain:
             x = points[row]
             ledger.grant(1)
             self.returned, gradient = function.split(self._call(function.fun, x))
-            is_float = isinstance(self.returned, float)
-            value = float(self.returned if is_float else read_values(self.returned, 1)[0])
+            is_float = isinstance(self.returned, float) and type(function) is Function
+            value = float(self.returned if is_float else function.values(self.returned, 1)[0])
             ledger.record(x, value)
             ledger.njev += function.jac is True
             values.append(value)
-            wanted = function.jac and thresholds is not None and value <= thresholds[row]
-            gradients.append(self._gradient(x, gradient) if wanted else None)
+            wanted = thresholds is not None and value <= thresholds[row] and function.has_slopes
+            gradients.append(self._slopes(x, gradient) if wanted else None)
         return values, gradients
 
     def _evaluate_together(
@@ -77,21 +77,21 @@ class Plain:
         function, ledger = self.function, self.ledger
         granted = points[: ledger.grant(len(points))]
         self.returned, gradient = function.split(self._call(function.fun, granted))
-        values = read_values(self.returned, len(granted)).astype(float).tolist()
+        values = function.values(self.returned, len(granted)).astype(float).tolist()
         ledger.record_many(granted, values)
         ledger.njev += len(granted) * (function.jac is True)
         if len(granted) < len(points):
             raise Halt
-        if function.jac and thresholds is not None and np.less_equal(values, thresholds).any():
-            return values, list(self._gradient(points, gradient))
+        if thresholds and function.has_slopes and np.less_equal(values, thresholds).any():
+            return values, list(self._slopes(points, gradient))
         return values, [None] * len(points)
 
-    def _gradient(self, x: np.ndarray, returned_with_value: Any) -> np.ndarray:
-        jac = self.function.jac
-        if not callable(jac):
-            return self.function.flat_gradient(returned_with_value)
-        self.ledger.njev += len(x) if x.ndim == 2 else 1
-        return self.function.flat_gradient(self._call(jac, x))
+    def _slopes(self, x: np.ndarray, gradient: Any) -> np.ndarray:
+        function, count = self.function, len(x) if x.ndim == 2 else 1
+        if callable(function.jac):
+            self.ledger.njev += count
+            gradient = self._call(function.jac, x)
+        return function.slopes(self.returned, gradient, count)
 
     def _call(self, callable_: Callable[..., Any], x: np.ndarray) -> Any:
         function = self.function

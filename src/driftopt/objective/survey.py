@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from driftopt.objective.calls import as_compiled_calls
 from driftopt.objective.compiled import Compiled
-from driftopt.objective.compiler import compile_function, default_device, place
+from driftopt.objective.compiler import default_device
 from driftopt.objective.convention import first_call, trace_if_possible
 from driftopt.objective.data import Data, rows_of
-from driftopt.objective.function import Function
-from driftopt.objective.layout import Layout
 from driftopt.objective.objective import Objective
 from driftopt.objective.oracle import Oracle
 from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import may_be_a_count, measure_noise
-from driftopt.objective.tracing import Traced, trace_function
+from driftopt.objective.tracing import Traced
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 # How many points to try in search of a finite value, before assuming an ordinary function.
@@ -62,31 +61,12 @@ def _adopt(objective: Objective, traced: Traced) -> None:
     objective.epsilon = objective.granularity = traced.value.epsilon
     objective.ledger.grant(1)  # Compile nothing for a search that is already over.
     objective.original = objective.plain
-    if traced.gradient is None:
-        values = _CompiledValues(objective.plain.function, traced)
-        layout = Layout(np.zeros(traced.value.input.shape))
-        objective.plain = Plain(Function(values, layout), objective.ledger)
+    if traced.gradient is None or objective.fits or objective.constraints:
+        objective.plain = Plain(
+            as_compiled_calls(objective.plain.function, traced), objective.ledger
+        )
     elif objective.space.dimension:
         objective.compiled = Compiled(traced, objective.space, objective.ledger, default_device())
-
-
-class _CompiledValues:
-    """Of a function that JAX cannot differentiate, to be differenced from Python."""
-
-    def __init__(self, function: Function, traced: Traced | None = None) -> None:
-        traced, device = traced or trace_function(function), default_device()
-        self._function, program = function, traced.value
-        self._constants = place(program.constants, device)
-        arguments = self._constants, np.zeros(program.input.shape)
-        self._call = compile_function(
-            ("value", traced.key), program.__call__, *arguments, device=device, small=False
-        )
-
-    def __call__(self, x: np.ndarray) -> Any:
-        return self._call(self._constants, x)[0]
-
-    def __reduce__(self) -> Any:
-        return _CompiledValues, (self._function,)  # A worker compiles it for itself.
 
 
 def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> None:
@@ -100,7 +80,7 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
         with np.errstate(over="ignore"):
             rounded = x.astype(np.float32).astype(float)
         x = np.where(space.allows(rounded), rounded, x)
-        (value,), (gradient,) = plain.evaluate(x[None], [math.inf])
+        (value,), (slopes,) = plain.evaluate(x[None], [math.inf])
         if math.isfinite(value):
             break
         z = space.draw(rng)
@@ -112,8 +92,9 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
     measure_noise(objective, x, value, thorough=may_be_a_count(value))
     if objective.ledger.noisy:
         return
-    if gradient is not None:
-        _check_gradient(objective, space.to_z(x), value, space.chart.pull_back(x, gradient), rng)
+    if plain.function.jac:
+        gradient = space.chart.pull_back(x, plain.function.gradient_in(slopes))
+        _check_gradient(objective, space.to_z(x), value, gradient, rng)
         return
 
     def notices(share: float) -> bool:
@@ -126,7 +107,7 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
 
 
 def _value_at(objective: Objective, z: np.ndarray) -> float:
-    return float(objective.values(z[None])[0])
+    return objective.plain.values(objective.space.chart.to_x(z[None]))[0]
 
 
 def _is_float32(returned: Any, value: float) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from driftopt.objective.compiler import remember
-from driftopt.objective.function import Function, read_values
+from driftopt.objective.function import Function
 from driftopt.objective.program import Program, trace
 
 
@@ -90,7 +90,7 @@ def _kind(leaf: Any) -> str | None:
 
 
 def _value(function: Function, argument: Any, args: tuple[Any, ...]) -> jax.Array:
-    value = read_values(function.split(function.fun(argument, *args))[0], 1, jnp)[0]
+    value = function.output(function.split(function.fun(argument, *args))[0], jnp)
     return value if jnp.issubdtype(value.dtype, jnp.floating) else value.astype(float)
 
 
@@ -98,12 +98,22 @@ def _value_and_jac(function: Function, argument: Any, args: tuple[Any, ...]) -> 
     value, gradient = function.split(function.fun(argument, *args))
     if callable(function.jac):
         gradient = function.jac(argument, *args)
-    return read_values(value, 1, jnp)[0], function.flat_gradient(gradient, jnp).ravel()
+    return function.output(value, jnp), function.flat_gradient(gradient, jnp).ravel()
 
 
 def _differentiate(value: Program) -> Traced:
     def derive() -> Program:
-        both = jax.value_and_grad(lambda x, *constants: value(list(constants), x)[0])
+        def output(x: jax.Array, *constants: Any) -> jax.Array:
+            return value(list(constants), x)[0]
+
+        def both(x: jax.Array, *constants: Any) -> Any:
+            if not (shape := value.jaxpr.outvars[0].aval.shape):
+                return jax.value_and_grad(output)(x, *constants)
+            # A custom backward rule, such as an ODE solver's, has no forward one.
+            backward = shape < x.shape or "custom_vjp_call" in value.primitives
+            jacobian = (jax.jacrev if backward else jax.jacfwd)(output)
+            return output(x, *constants), jacobian(x, *constants)
+
         program = trace(both, value.input, *value.constants)
         return Program(program.jaxpr, program.constants[: len(program.jaxpr.constvars)])
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from driftopt.search import uncertainty
 from driftopt.search.minima import Bottom
 from driftopt.search.result import History, Minimum, Result, Status
 from driftopt.search.run import Run
@@ -20,8 +21,10 @@ _MESSAGES = {
     Status.UNBOUNDED: "The objective keeps falling without reaching a minimum. Give bounds.",
     Status.MISMATCH: "A plain call at x gives another value than the search saw there{remedy}.",
     Status.INTERRUPTED: "The search was interrupted.",
+    Status.INFEASIBLE: "No point was found that meets the constraints; x breaks them least.",
     Status.CALLBACK: "The callback stopped the search.",
 }
+_NAMED = 8
 _PRECISIONS = {2.0**-52: "float64", 2.0**-23: "float32", 2.0**-10: "float16", 2.0**-7: "bfloat16"}
 
 
@@ -48,8 +51,12 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
     nfev, seconds, values = np.array(ledger.history + ledger.news).reshape(-1, 3).T
-    compiled = passes.oracle.is_compiled if passes else bool(objective.compiled)
-    given = passes.oracle.function if passes else objective.plain.function
+    traced = objective.original is not None and objective.has_gradient
+    compiled = passes.oracle.is_compiled if passes else traced
+    given = passes.oracle.function if passes else (objective.original or objective.plain).function
+    extras = _fit(run, sentences) if objective.fits else {}
+    if objective.constraints:
+        extras["maxcv"] = objective.constraints.maxcv(x)
     automatic = "autodiff" if compiled else "finite differences"
     return Result(
         x=point_of(run, x),
@@ -71,7 +78,25 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         noise=objective.noise,
         nonfinite=ledger.nonfinite,
         seconds=ledger.seconds,
+        **extras,
     )
+
+
+def _fit(run: Run, sentences: list[str]) -> dict[str, Any]:
+    """The fields that a fit adds. It also adds to `sentences` what they do not show."""
+    fit = uncertainty.unknown(run) | run.findings
+    errors, names = np.sqrt(fit["covariance"].diagonal()), fit["undetermined"]
+    if names:
+        more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+        sentences.append(f"The data do not determine {', '.join(names[:_NAMED])}{more}.")
+    if run.ledger.noisy:
+        sentences.append("The residuals are random, so there are no standard errors.")
+    elif "covariance" not in run.findings:
+        if run.ledger.first and not run.is_infeasible:
+            sentences.append("The search ended before standard errors were measured.")
+    elif np.isnan(errors).any():
+        sentences.append("Standard errors need more residuals than parameters.")
+    return fit | {"stderr": point_of(run, errors)}
 
 
 def point_of(run: Run, x: np.ndarray) -> Any:

@@ -9,6 +9,9 @@ from driftopt.objective.objective import Objective
 from driftopt.objective.space import Space
 from driftopt.search.legs.leg import Lane, Leg
 from driftopt.search.minima import RESOLUTION, Bottom
+from driftopt.search.quenches.levenberg import levenberg
+from driftopt.search.quenches.probes import Rest
+from driftopt.search.quenches.sqp import sqp
 from driftopt.search.run import Chain
 
 # The longest first step of a descent from a point of unknown curvature, in widths.
@@ -36,15 +39,28 @@ def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
     return Leg(start, **defaults | settings)
 
 
-def bottom_of(leg: Leg, lane: Lane, shortfall: float = 0.0) -> Bottom:
+def descend(objective: Objective, leg: Leg) -> Chain[Rest]:
+    """Carry out a quench, by the method that makes the most of what the objective tells."""
+    if objective.constraints:
+        return (yield from sqp(objective, leg))
+    if objective.fits:
+        return (yield from levenberg(objective, leg))
+    return rest_of((yield leg))
+
+
+def rest_of(lane: Lane) -> Rest:
+    return Rest(lane.z, lane.value, lane.softness, lane.stiffness, lane.remaining)
+
+
+def bottom_of(leg: Leg, rest: Rest, shortfall: float = 0.0) -> Bottom:
     """Where a leg ended, perhaps as much as `shortfall` above the minimum."""
-    error = _ROUNDINGS * leg.epsilon * abs(lane.value) + 2 * leg.noise
-    uncertainty = error + lane.stiffness * RESOLUTION**2
-    if lane.remaining < math.inf:
-        uncertainty += min(leg.patience * lane.remaining, shortfall)
+    error = _ROUNDINGS * leg.epsilon * abs(rest.value) + 2 * leg.noise + rest.error
+    uncertainty = error + rest.stiffness * RESOLUTION**2
+    if rest.remaining < math.inf:
+        uncertainty += min(leg.patience * rest.remaining, shortfall)
     if not uncertainty < math.inf:
         uncertainty = 0.0
-    return Bottom(lane.z, lane.value, uncertainty, lane.softness, lane.stiffness)
+    return Bottom(rest.z, rest.value, uncertainty, rest.softness, rest.stiffness)
 
 
 def probe_around(space: Space, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
@@ -71,16 +87,16 @@ def polish(objective: Objective, bottom: Bottom) -> Chain[Bottom]:
             calm=_POLISH_CALM,
             central=True,
         )
-        lane = yield leg
-        if not lane.value < math.inf:
+        rest = yield from descend(objective, leg)
+        if not rest.value < math.inf:
             break
-        stiffness = stiffness or (0.0 if attempt % 2 else lane.stiffness)
-        gain = bottom.value - lane.value
-        floor = bottom_of(leg, lane._replace(stiffness=stiffness)).uncertainty
+        stiffness = stiffness or (0.0 if attempt % 2 else rest.stiffness)
+        gain = bottom.value - rest.value
+        floor = bottom_of(leg, rest._replace(stiffness=stiffness)).uncertainty
         converged = attempt > 0 and gain <= floor
         if gain < 0:
-            lane = lane._replace(z=bottom.z, value=bottom.value)
-        bottom = Bottom(lane.z, lane.value, max(floor, gain), softness, stiffness, True, converged)
+            rest = rest._replace(z=bottom.z, value=bottom.value)
+        bottom = Bottom(rest.z, rest.value, max(floor, gain), softness, stiffness, True, converged)
         if converged:
             break
     return bottom

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftopt.search.descent import bottom_of, quench_leg
+from driftopt.search.descent import bottom_of, descend, quench_leg
 from driftopt.search.minima import Bottom
 from driftopt.search.run import Chain, Run
 
@@ -53,7 +53,7 @@ def _descend(run: Run) -> Chain[list[Bottom]]:
     pilots: list[Bottom] = []
     while len(pilots) < _PILOTS:
         leg = quench_leg(objective, next(starts, space.draw(run.rng)), steps=trials)
-        pilot = bottom_of(leg, (yield leg))
+        pilot = bottom_of(leg, (yield from descend(objective, leg)))
         pilots += [pilot] if pilot.value < math.inf else []
     return sorted(pilots, key=lambda pilot: pilot.value)
 

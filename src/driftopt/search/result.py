@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-lazy from driftopt.search.saving import archive
+from driftopt.display import html_table
+from driftopt.search.saving import archive
 
 _MISLED = "so many runs agree, and the next ends lower,"
 
@@ -23,6 +24,7 @@ class Status(IntEnum):
     UNBOUNDED = 5
     MISMATCH = 6
     INTERRUPTED = 7
+    INFEASIBLE = 8
     CALLBACK = 99  # SciPy's code for the same.
 
     @property
@@ -79,21 +81,28 @@ class Result(OptimizeResult):
         noise: The standard deviation of repeated calls. It is 0 for most objectives.
         nonfinite: How many evaluations gave NaN or +inf.
         seconds: How long the search took.
+        maxcv: With `constraints`, the most by which `x` breaks one.
+        residuals: From `least_squares`, like the next three: the residuals at `x`, flat.
+        covariance: Of the flat parameters, with the data's variance estimated from the residuals.
+        stderr: The standard errors, in the structure of `x`.
+        undetermined: The names of the parameters that the data do not determine. Their standard
+            errors are infinite.
     """
 
     def save(self, path: Any) -> None:
         """Write a file for `driftopt.load`."""
         archive.write(path, archive.pack(self))
 
-    def __repr__(self) -> str:
-        with np.printoptions(threshold=8, edgeitems=3, precision=8, linewidth=10**4):
-            x = " ".join(str(self.x).split())
+    def summary(self) -> dict[str, str]:
+        """The labelled lines that it prints as."""
         values = ", ".join(f"{minimum.fun:.8g}" for minimum in self.minima[:4])
         chance = self.evidence.chance
         rows = {
             "success": f"{self.success}. {self.message}",
             "fun": f"{self.fun:.12g}",
-            "x": x if len(x) <= 200 else f"{x[:200]} ...",
+            "x": _one_line(self.x, digits=8),
+            "stderr": "stderr" in self and _one_line(self.stderr, digits=3),
+            "maxcv": "maxcv" in self and f"{self.maxcv:.3g}",
             "evidence": chance < 1 and f"the chance that {_MISLED} is at most {chance:.1%}",
             "minima": values + (f", ... ({len(self.minima)} kept)" if self.minima[4:] else ""),
             "cost": f"{self.nfev:,} evaluations in {self.seconds:.2f} s",
@@ -103,4 +112,16 @@ class Result(OptimizeResult):
             "noise": self.noise and f"calls vary by about {self.noise:.2g}, so fun is a mean",
             "nonfinite": self.nonfinite and f"{self.nonfinite:,} evaluations gave NaN or +inf",
         }
-        return "\n".join(f"{name:>9}: {text}" for name, text in rows.items() if text)
+        return {name: str(text) for name, text in rows.items() if text}
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:>9}: {text}" for name, text in self.summary().items())
+
+    def _repr_html_(self) -> str:
+        return html_table(self.summary())
+
+
+def _one_line(tree: Any, *, digits: int) -> str:
+    with np.printoptions(threshold=8, edgeitems=3, precision=digits, linewidth=10**4):
+        text = " ".join(str(tree).split())
+    return text if len(text) <= 200 else f"{text[:200]} ..."

@@ -2,7 +2,8 @@
 
 Each step of a method's chain is a generator. It yields a `Leg` and gets back the `Lane` that the
 leg ended in, or it yields points, as the rows of an array, and gets back their values, or it yields
-a `Stint` of minibatch steps. It never sees the user's function, and never checks a budget.
+a `Probe` for residuals and gradients too, or a `Stint` of minibatch steps. It never sees the user's
+function, and never checks a budget.
 """
 
 from collections.abc import Callable, Generator
@@ -11,8 +12,8 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from driftopt.dynamics.noise import new_key
-from driftopt.objective.ledger import Halt
-from driftopt.objective.objective import Objective
+from driftopt.objective.ledger import Halt, is_infeasible
+from driftopt.objective.objective import Objective, Probe
 from driftopt.objective.passes import Passes
 from driftopt.objective.plain import in_one_call
 from driftopt.objective.repeats import call_again
@@ -27,7 +28,7 @@ from driftopt.search.minima import Bottom, Minima
 from driftopt.search.result import Status
 from driftopt.search.saving.snapshot import Snapshot, freeze, thaw
 
-type Chain[T] = Generator[Leg | Stint | np.ndarray, Any, T]
+type Chain[T] = Generator[Leg | Stint | Probe | np.ndarray, Any, T]
 
 # No bounded function that anyone minimizes goes below this.
 _ABYSS = -1e150
@@ -97,6 +98,7 @@ class Run:
         self.searchers: list[Searcher] = []
         self.islands: list[Any] = []
         self.status: Status | None = None
+        self.findings: dict[str, Any] = {}  # More fields for the result.
         self.remarks: list[str] = []  # Sentences for the result's message.
         self._engines: dict[tuple[int, bool], CompiledEngine | HostedEngine] = {}
 
@@ -173,7 +175,7 @@ class Run:
         replies: dict[int, Any] = dict.fromkeys(range(len(chains)))
         try:
             while replies or (engine and engine.lanes.legs):
-                answered, replies, points = replies, {}, {}
+                answered, replies, points, probes = replies, {}, {}, {}
                 for lane, reply in answered.items():
                     try:
                         request = chains[lane].send(reply)
@@ -183,6 +185,8 @@ class Run:
                     if isinstance(request, Leg):
                         engine = engine or self._engine(len(chains), quenches)
                         engine.lanes.begin(lane, request)
+                    elif isinstance(request, Probe):
+                        probes[lane] = request
                     elif isinstance(request, Stint):
                         assert stints is not None
                         replies[lane] = stints.perform(request)
@@ -190,6 +194,10 @@ class Run:
                         points[lane] = request
                 if points:
                     replies |= in_one_call(self.objective.values, points)
+                if probes:
+                    lowest = self.ledger.value
+                    replies |= self.objective.probe(probes)
+                    self._halt_if_unbounded(lowest)
                 # A chain that has had its values mostly begins a leg, so the others wait once.
                 waits = bool(points) and not waits
                 if engine and engine.lanes.legs and not waits:
@@ -205,9 +213,12 @@ class Run:
         engine.advance(briefly=briefly)
         if reports := engine.lanes.collect():
             self.ledger.chronicle()
+        self._halt_if_unbounded(lowest)
+        return reports
+
+    def _halt_if_unbounded(self, lowest: float) -> None:
         if self.ledger.value < lowest and self.falls_without_end():
             raise Halt
-        return reports
 
     def _engine(self, lanes: int, quenches: bool) -> CompiledEngine | HostedEngine:
         if (lanes, quenches) not in self._engines:
@@ -218,7 +229,7 @@ class Run:
     def _look_for_noise(self) -> None:
         """Call a Python function again at its best point, whenever the cost has grown manyfold."""
         ledger = self.ledger
-        if ledger.nfev >= self._next_look and ledger.x is not None:
+        if ledger.nfev >= self._next_look and ledger.x is not None and not self.is_infeasible:
             self._next_look = _LOOK_GROWTH * ledger.nfev
             if not (self.objective.original or self.objective.passes or ledger.noisy):
                 call_again(self.objective, ledger.x, ledger.value)
@@ -242,13 +253,20 @@ class Run:
             or ledger.seconds >= _CLOSING * ledger.max_time
         )
 
+    @property
+    def is_infeasible(self) -> bool:
+        """Whether the best point breaks a constraint."""
+        return bool(self.objective.constraints) and is_infeasible(self.ledger.leader[0])
+
     def stop(self, status: Status) -> NoReturn:
         self.status = status
         raise Halt
 
     def falls_without_end(self) -> bool:
         """Whether the best point shows that there is no minimum."""
-        if self.ledger.x is None:
+        if self.ledger.x is None or self.is_infeasible:
+            return False
+        if self.objective.fits:  # A sum of squares has a floor.
             return False
         far = np.abs(self.space.to_z(self.ledger.x) / self.space.width) >= RUNAWAY
         return self.ledger.value < _ABYSS or bool(far.any())

@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 from driftopt.objective.ledger import Halt
 from driftopt.objective.passes import Passes
 from driftopt.objective.repeats import call_again
-from driftopt.search import referee
+from driftopt.search import referee, uncertainty
 from driftopt.search.result import Status
 from driftopt.search.run import Run
 
@@ -19,6 +19,8 @@ _ROUNDINGS = 256
 # first a function is a cubic to within rounding. The others serve where it shows no change at all.
 _LINE_POWERS = (1 / 2, 1 / 3, 1 / 4)
 _LINE_POINTS = 8
+# The calls that checking an answer usually takes, at most.
+_CHECKS = 8
 
 
 def hold_back(run: Run) -> None:
@@ -27,7 +29,12 @@ def hold_back(run: Run) -> None:
     if ledger.noisy:
         # Twice the time, because the pace so far is only a forecast.
         seconds = 2 * referee.SAMPLES * ledger.seconds / ledger.nfev
-        ledger.hold_back(referee.SAMPLES, seconds)
+        ledger.hold_back(referee.SAMPLES + run.objective.fits, seconds)
+    elif run.objective.fits:
+        # The first calls are no guide to the pace if they included compiling.
+        pace = 0.0 if run.objective.original else ledger.seconds / ledger.nfev
+        cost = uncertainty.cost(run.objective) + _CHECKS
+        ledger.hold_back(cost, cost * pace)
     elif run.objective.passes:
         ledger.reserve(2 * (run.objective.passes.data.batches + 1), 0.0)
     elif run.objective.original is not None:
@@ -48,6 +55,8 @@ def verify(run: Run) -> Status:
             return Status.TARGET
     if ledger.leader[1] is None:
         return Status.NO_FINITE_VALUE
+    if run.is_infeasible:
+        return status if status == Status.CALLBACK else Status.INFEASIBLE
     # A plain value needs no second look unless a success rests on it.
     unchecked = run.objective.original is not None or status.is_success
     if ledger.x is not None and unchecked and not ledger.noisy:

@@ -1,6 +1,5 @@
 """Runs legs from a Python loop: plain calls of the objective, then one compiled tick."""
 
-import math
 from typing import Any
 
 import jax
@@ -15,10 +14,6 @@ from driftopt.search.legs.memory import Memory
 
 _THRESHOLD = column("threshold")
 _ENDED = column("ended")
-# A coordinate nearer to zero than this share of its natural length is differenced as if that far.
-_LEAST_SIZE = 1e-2
-# The longest difference step, in natural lengths.
-_LONGEST_STEP = 0.05
 
 
 class HostedEngine:
@@ -74,17 +69,10 @@ class HostedEngine:
 
     def _differences(self, lane: int, value: float) -> Differences:
         objective, leg, state = self._objective, self.lanes.legs[lane], self.lanes.state(lane)
-        # Each step balances the error of rounding, or of noise, against that of curvature.
-        root = 1 / 3 if leg.central else 1 / 2
-        size = np.maximum(np.abs(state.point), _LEAST_SIZE * leg.metric)
-        step = np.minimum(size, leg.metric) * objective.granularity**root
         softness = min(state.softness, leg.softness)
-        error = objective.noise + objective.epsilon * abs(value)
-        if softness < math.inf:
-            step = np.maximum(step, min(math.sqrt(error * softness), _LONGEST_STEP) * leg.metric)
-        elif objective.noise:
-            step = _LONGEST_STEP * leg.metric
-        step = np.maximum(step, 16 * objective.granularity * size)
+        step = objective.difference_step(
+            state.point, leg.metric, central=leg.central, value=value, softness=softness
+        )
         return difference_gradient(objective.space, state.point, value, step, central=leg.central)
 
     def _tick_all(self, table: jax.Array, memory: Memory | None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftopt.objective.objective import Objective
-from driftopt.search.descent import quench_leg
+from driftopt.search.descent import descend, quench_leg
 from driftopt.search.hopping import constants
 from driftopt.search.hopping.trend import trend_step
 from driftopt.search.minima import SAME_PLACE, Bottom
@@ -74,7 +74,7 @@ class Squeeze(Kick):
     def depart(self, outlook: Outlook) -> Chain[Departure]:
         start, settings = yield from super().depart(outlook)
         share = self.rng.lognormal(math.log(constants.SPRING), constants.SPRING_JITTER)
-        lane = yield quench_leg(
+        leg = quench_leg(
             self.objective,
             self.space.clip(start),
             spring=share * outlook.home.stiffness,
@@ -82,7 +82,8 @@ class Squeeze(Kick):
             steps=constants.SQUEEZE_STEPS,
             **settings,
         )
-        return _near(outlook.home, lane.z, constants.RELEASE)
+        rest = yield from descend(self.objective, leg)
+        return _near(outlook.home, rest.z, constants.RELEASE)
 
 
 class Scan(Move):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from driftopt.search.descent import bottom_of, quench_leg
+from driftopt.objective.ledger import is_infeasible
+from driftopt.search.descent import bottom_of, descend, quench_leg
 from driftopt.search.hopping import constants
 from driftopt.search.hopping.moves import Outlook
 from driftopt.search.hopping.portfolio import Portfolio
@@ -87,6 +88,10 @@ class Walk:
         elite = self.elite
         elite.sort(key=lambda camp: camp.bottom.value)
         del elite[constants.ELITE :]
+        # A violation and a value have different units, so they have no spacing.
+        while is_infeasible(elite[-1].bottom.value) and not is_infeasible(elite[0].bottom.value):
+            elite.pop()
+            self.spacing = 0.0
         if rank := min(len(elite) - 1, constants.SPACING_RANK):
             self.spacing = elite[rank].bottom.value - elite[0].bottom.value
 
@@ -116,7 +121,8 @@ class Walk:
             tolerance=constants.TOLERANCE * self.spacing,
             **settings,
         )
-        return bottom_of(leg, (yield leg), constants.SAME_VALUE * leg.tolerance)
+        rest = yield from descend(self._run.objective, leg)
+        return bottom_of(leg, rest, constants.SAME_VALUE * leg.tolerance)
 
     def _recognize(self, bottom: Bottom, home: Camp) -> Camp | None:
         if not bottom.value < math.inf:

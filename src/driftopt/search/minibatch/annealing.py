@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftopt.search.descent import bottom_of, quench_leg
+from driftopt.search.descent import bottom_of, quench_leg, rest_of
 from driftopt.search.minibatch.chain import Walker
 from driftopt.search.minibatch.cycle import Cycle
 from driftopt.search.minima import Bottom
@@ -80,7 +80,7 @@ class Annealer:
         metric *= np.exp(np.log(width / metric).mean())
         leg = quench_leg(objective, z, metric=metric, steps=passes, radius=1e-2, patience=10.0)
         lane = yield leg
-        bottom = bottom_of(leg, lane, math.inf)
+        bottom = bottom_of(leg, rest_of(lane), math.inf)
         rounding = lane.stiffness * len(z) * leg.precision**2
         converged = lane.ticks < passes and lane.value < math.inf
         return replace(bottom, uncertainty=bottom.uncertainty + rounding, converged=converged)

@@ -14,14 +14,15 @@ import jax
 import numpy as np
 
 from driftopt.objective.layout import Layout
-from driftopt.search.gld import GLD
-from driftopt.search.hopping.method import Hopping
-from driftopt.search.minibatch.method import SGLD
-from driftopt.search.result import Evidence, History, Minimum, Result, Status
 
 FORMAT = 1
-_METHODS = {method.__name__: method for method in (GLD, SGLD, Hopping)}
-_FIELDS = "message nfev njev nit passes path gradient precision noise nonfinite seconds"
+#: The plain fields of a result. Only some results have the last two.
+FIELDS = (
+    *("message", "nfev", "njev", "nit", "passes", "path", "gradient", "precision", "noise"),
+    *("nonfinite", "seconds", "maxcv", "undetermined"),
+)
+#: The arrays of a fit.
+FIT = "residuals", "covariance"
 
 #: The members of a file, by name: JSON documents, arrays and raw bytes, as each name's suffix says.
 type Members = dict[str, Any]
@@ -74,13 +75,13 @@ def _parsed(name: str, content: bytes) -> Any:
     return json.loads(content) if name.endswith(".json") else content
 
 
-def pack(result: Result) -> Members:
+def pack(result: Any) -> Members:
     layout = Layout(result.x)
     points = [result.x, *(x for minimum in result.minima for x in minimum.positions)]
     document = {
         "format": FORMAT,
         "status": result.status.name,
-        **{name: np.asarray(result[name]).item() for name in _FIELDS.split()},
+        **{name: np.asarray(result[name]).tolist() for name in FIELDS if name in result},
         "evidence": dataclasses.asdict(result.evidence),
         "method": describe_method(result.method),
         "structure": _structure(result.x, layout),
@@ -94,50 +95,8 @@ def pack(result: Result) -> Members:
         "points.npy": np.array([layout.flatten(x, "x") for x in points]),
         "values.npy": np.array([result.fun, *(minimum.fun for minimum in result.minima)]),
         "history.npy": np.array(result.history, float),
+        **{f"{name}.npy": result[name] for name in FIT if name in result},
     }
-
-
-def unpack(members: Members, like: Any = None) -> Result:
-    document, points = members["result.json"], members["points.npy"]
-    if like is not None and (layout := Layout(like, "like")).size != points.shape[1]:
-        raise ValueError(f"like has {layout.size} coordinates, and the file {points.shape[1]}.")
-    with jax.enable_x64(True):
-        trees = (
-            _rebuilt(document["structure"], x) if like is None else layout.unflatten(x, narrow=True)
-            for x in points
-        )
-        x, minima = next(trees), []
-        fun, *values = members["values.npy"].tolist()
-        for entry, value in zip(document["minima"], values, strict=True):
-            positions = [next(trees) for _ in range(entry["positions"])]
-            minima.append(
-                Minimum(positions[0], value, positions, entry["found"], entry["converged"])
-            )
-    nfev, seconds, lowest = members["history.npy"]
-    status, method = Status[document["status"]], document["method"]
-    is_plain = all(value != "schedule" for value in method["settings"].values())
-    return Result(
-        x=x,
-        fun=fun,
-        success=status.is_success,
-        status=status,
-        **{name: document[name] for name in _FIELDS.split()},
-        minima=minima,
-        history=History(nfev.astype(int), seconds, lowest),
-        evidence=Evidence(**document["evidence"]),
-        method=_METHODS[method["name"]](**method["settings"]) if is_plain else method,
-    )
-
-
-def load(path: Any, *, like: Any = None) -> Result:
-    """Read a saved result, or the best result so far from a checkpoint. It runs no code.
-
-    Args:
-        path: A file that `result.save` or `minimize(checkpoint=)` wrote.
-        like: The `x0` of the search, if that is a model. Without it, a model comes back as a dict
-            of its arrays.
-    """
-    return unpack(read(path), like)
 
 
 def describe_method(method: Any) -> dict[str, Any]:
@@ -159,11 +118,8 @@ def _structure(x: Any, layout: Layout) -> Any:
     def leaf(value: Any) -> Any:
         if slot := slots.get(next(numbers)):
             return {"start": slot.span.start, "shape": slot.shape, "dtype": slot.dtype.name}
-        if getattr(getattr(value, "dtype", None), "kind", "") in (
-            "b",
-            "i",
-            "u",
-        ):  # A mask, or a model's counter.
+        # A mask, or a model's counter.
+        if getattr(getattr(value, "dtype", None), "kind", "") in ("b", "i", "u"):
             return {"constant": np.asarray(value).tolist(), "dtype": value.dtype.name}
         return {"value": value if isinstance(value, str | int) else None}
 
@@ -178,18 +134,3 @@ def _structure(x: Any, layout: Layout) -> Any:
         return {"dict": [[name(path), leaf(v)] for path, v in jax.tree.leaves_with_path(tree)]}
 
     return node(x)
-
-
-def _rebuilt(structure: Any, point: np.ndarray) -> Any:
-    match structure:
-        case {"start": start, "shape": shape, "dtype": dtype}:
-            return point[start : start + int(np.prod(shape))].reshape(shape).astype(dtype)
-        case {"constant": constant, "dtype": dtype}:
-            return np.array(constant, dtype)
-        case {"list": items}:
-            return [_rebuilt(item, point) for item in items]
-        case {"tuple": items}:
-            return tuple(_rebuilt(item, point) for item in items)
-        case {"dict": pairs}:
-            return {key: _rebuilt(item, point) for key, item in pairs}
-    return structure["value"]

@@ -30,6 +30,7 @@ from driftopt.search.saving.identity import (
     describe_call,
     witnesses,
 )
+from driftopt.search.saving.loading import unpack
 from driftopt.search.saving.snapshot import Snapshot
 
 #: The least seconds between two writes, and between two snapshots.
@@ -103,7 +104,7 @@ class Checkpoint:
     def _final_result(self) -> Result | None:
         """The saved result, if this call asks for no more than that."""
         run, ledger, header = self._run, self._run.ledger, self._header
-        result = archive.unpack(self._saved, like=point_of(run, self._start))
+        result = unpack(self._saved, like=point_of(run, self._start))
         result.method = run.method if isinstance(result.method, dict) else result.method
         if header.get("setup", {}).get("call") == self._setup["call"]:
             max_evals, max_time, target = header["limits"]
@@ -127,7 +128,7 @@ class Checkpoint:
     def _adopt_result(self, x: np.ndarray, value: float) -> None:
         """Go on from the minima alone, because the chains are another version's or method's."""
         run, ledger, saved = self._run, self._run.ledger, self._saved
-        result = archive.unpack(saved, np.zeros(len(x)))
+        result = unpack(saved, np.zeros(len(x)))
         for name in COUNTS:
             setattr(ledger, name, result[name])
         passes = run.objective.passes

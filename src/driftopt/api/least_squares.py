@@ -1,0 +1,99 @@
+"""`least_squares`: `minimize`, for a function that returns residuals."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from driftopt import checks
+from driftopt.api.minimize import minimize
+from driftopt.objective.residuals import SumOfSquares
+from driftopt.search.result import Result
+
+_KEYWORDS = [*inspect.signature(minimize).parameters][2:]
+# What to do about the keywords of SciPy's function of the same name.
+_INSTEAD = {
+    "max_nfev": "give max_evals",
+    "x_scale": "give scale, or nothing",
+    "verbose": "give progress",
+    "kwargs": "give args, or bind them with functools.partial",
+    "loss": "transform the residuals, or give the robust loss to minimize",
+    **dict.fromkeys(["ftol", "xtol", "gtol"], "leave it out: the answer gets full precision"),
+}
+
+
+def least_squares(
+    residuals: Callable[..., Any],
+    x0: Any = None,
+    *,
+    bounds: Any = None,
+    args: Any = (),
+    jac: Callable[..., Any] | bool | str | None = None,
+    **keywords: Any,
+) -> Result:
+    """Search for the global minimum of the sum of squares of `residuals(x, *args)`.
+
+    >>> t = np.linspace(0, 10, 50)
+    >>> y = 2 * np.sin(3 * t) + 0.1 * np.cos(40 * t)
+    >>> fit = least_squares(lambda p: p[0] * np.sin(p[1] * t) - y, bounds=[(0, 5), (0, 9)], rng=0)
+    >>> fit.x.round(1), fit.stderr.round(3)
+    (array([2., 3.]), array([0.014, 0.001]))
+
+    Args:
+        residuals: Returns an array of any shape, real or complex. One written with `jax.numpy` is
+            differentiated and compiled; any other is called as plain Python.
+        x0: A first guess, as for `minimize`. It may be poor, or left out if there are bounds.
+        bounds: As for `minimize`, or `(lowers, uppers)` as for SciPy's `least_squares`.
+        args: Further arguments for `residuals` and `jac`, such as the data.
+        jac: A function that gives the Jacobian, with a row for each residual, or True if
+            `residuals` returns `(residuals, jacobian)`.
+        **keywords: Any other keyword of `minimize`, but for `data` and `batch_size`. `method` may
+            only be a `Hopping`.
+
+    Returns:
+        A `Result` whose `fun` is the sum of squares, with `residuals`, `covariance`, `stderr` and
+        `undetermined`.
+    """
+    if unknown := [name for name in keywords if name not in _KEYWORDS]:
+        fix = _INSTEAD.get(unknown[0], f"its keywords are {', '.join(_KEYWORDS)}")
+        raise TypeError(f"least_squares has no keyword {unknown[0]!r}; {fix}.")
+    function: Any = SumOfSquares(checks.function("residuals", residuals))
+    return minimize(function, x0, bounds=_read_bounds(bounds, x0), args=args, jac=jac, **keywords)
+
+
+def _read_bounds(bounds: Any, x0: Any) -> Any:
+    """SciPy's `least_squares` takes all the lower bounds first, and its other solvers pairs."""
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        return bounds
+    if any(isinstance(side, dict) for side in bounds):
+        return Bounds(*bounds)
+    try:
+        lower, upper = np.broadcast_arrays(*(np.asarray(side, float) for side in bounds))
+    except TypeError, ValueError:
+        return bounds
+    if not lower.ndim:
+        return bounds
+    sides = Bounds(
+        np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+    )
+    if not np.shape(bounds[0]) == np.shape(bounds[1]) == (2,):
+        return sides
+    firsts, seconds = np.transpose([lower, upper])
+    as_pairs = _sense(firsts, seconds, x0), type(bounds[0]) is tuple
+    as_sides = _sense(lower, upper, x0), type(bounds) is tuple and type(bounds[0]) is not tuple
+    if as_pairs == as_sides and as_pairs[0] and upper[0] != lower[1]:
+        raise ValueError(
+            f"bounds is {bounds!r}, which may be two (lower, upper) pairs, or (lowers, uppers); "
+            "give a list of tuples for the first, or scipy.optimize.Bounds(lowers, uppers)."
+        )
+    return sides if as_sides > as_pairs else bounds
+
+
+def _sense(lower: np.ndarray, upper: np.ndarray, x0: Any) -> int:
+    """0 if these cannot be the bounds, 1 if they would fix a parameter, and else 2."""
+    is_vector = isinstance(x0, tuple | list | np.ndarray) and np.shape(x0) == (2,)
+    if (lower > upper).any() or (is_vector and ((lower > x0) | (upper < x0)).any()):
+        return 0
+    return 1 if (lower == upper).any() else 2
