@@ -1,0 +1,1 @@
+"""`driftopt.least_squares` beside SciPy and lmfit, on fits with many local minima."""
