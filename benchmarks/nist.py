@@ -1,7 +1,10 @@
-"""The 27 NIST StRD regressions as scalar objectives: first start, no bounds, no target.
+"""The 27 NIST StRD regressions from the first start, with no bounds and no target.
+
+They are scalar objectives for `minimize`, or with --least-squares, residuals for `least_squares`.
 
 PATH is a JSON file that maps each problem's name to its `formula` in b1, b2 and so on, its
-`response`, a list for each column that those two name, `start1` and `certified_rss`.
+`response`, a list for each column that those two name, `start1`, and NIST's answers:
+`certified`, `certified_sd` and `certified_rss`.
 The data are NIST's: https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml
 """
 
@@ -19,13 +22,12 @@ from scipy import optimize
 
 import driftopt
 from benchmarks import formulas, options
+from benchmarks.fits import certified
 from benchmarks.meter import Finished, Meter
 from benchmarks.objectives import Compiled, Plain
 from benchmarks.tables import figure, markdown, share
 
 COLUMNS = ("x", "x1", "x2", "y")
-RELATIVE_TOLERANCE = 1e-6
-ABSOLUTE_TOLERANCE = 1e-18  # Lanczos1's certified sum, 1e-25, is lost in rounding.
 PEER_GRADIENTS = 3000
 LEGEND = (
     "The error is the worst seed's, relative to the certified sum of squares, and evaluations are "
@@ -42,7 +44,7 @@ class Fit(NamedTuple):
     success: bool
 
 
-def sum_of_squares(record, xp):
+def residuals(record, xp):
     columns = {name: np.array(record[name], float) for name in COLUMNS if name in record}
     response = formulas.parse(record["response"], np)(columns)
     model = formulas.parse(record["formula"], xp)
@@ -50,9 +52,14 @@ def sum_of_squares(record, xp):
     def fun(b):
         parameters = {f"b{i + 1}": b[i] for i in range(len(b))}
         with np.errstate(all="ignore"):  # Far from the fit, many of the models overflow.
-            return xp.sum((model(columns | parameters) - response) ** 2)
+            return model(columns | parameters) - response
 
     return fun
+
+
+def sum_of_squares(record, xp):
+    fun = residuals(record, xp)
+    return np.errstate(all="ignore")(lambda b: xp.sum(fun(b) ** 2))
 
 
 def driftopt_fits(record, xp, seeds):
@@ -107,10 +114,7 @@ def report(fits):
 
 
 def _judge(record, value, evaluations, success):
-    certified = record["certified_rss"]
-    error = abs(value - certified)
-    solved = error <= RELATIVE_TOLERANCE * certified + ABSOLUTE_TOLERANCE
-    return Fit(solved, error / certified, evaluations, success)
+    return Fit(*certified.judge_sum(record, value), evaluations, success)
 
 
 def _cells(fits):
@@ -132,6 +136,7 @@ def main():
     parser.add_argument("--problems", nargs="+", metavar="NAME", help="such as MGH10")
     parser.add_argument("--seeds", type=options.count, default=3, help="how many seeds to run")
     parser.add_argument("--numpy", action="store_true", help="plain NumPy, with no gradient")
+    parser.add_argument("--least-squares", action="store_true", help="beside SciPy's least_squares")
     args = parser.parse_args()
     try:
         records = json.loads(args.path.read_text())
@@ -140,12 +145,15 @@ def main():
     if unknown := {*(args.problems or ())} - {*records}:
         parser.error(f"no {', '.join(sorted(unknown))} among {', '.join(records)}")
 
-    fits = {}
+    fits, xp, seeds = {}, np if args.numpy else jnp, range(args.seeds)
     for name in args.problems or records:
         print(name, file=sys.stderr)
-        arguments = records[name], np if args.numpy else jnp, range(args.seeds)
-        fits[name] = list(driftopt_fits(*arguments)), list(bfgs_fits(*arguments))
-    print(LEGEND, *report(fits), sep="\n\n")
+        record = records[name]
+        if args.least_squares:
+            fits[name] = certified.compare(name, record, residuals(record, xp), xp is jnp, seeds)
+        else:
+            fits[name] = list(driftopt_fits(record, xp, seeds)), list(bfgs_fits(record, xp, seeds))
+    print(*certified.report(fits) if args.least_squares else (LEGEND, *report(fits)), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 They search in logarithms where a range spans decades, and get any exact Jacobian, or the gradient
 that follows from it. Each function here is one attempt from the start `z`; `search` repeats it from
 new starts until the meter ends the run. Settings not given are the library's defaults.
+
+`ampgo` takes no gradient. `shgo` is left out: it stalls on the fits with ten parameters or more.
 """
 
 import contextlib
@@ -53,24 +55,14 @@ def basinhopping(meter, z, rng):
 
 
 def dual_annealing(meter, z, rng):
-    _explore(meter, z, "dual_annealing", seed=rng, x0=z, minimizer_kwargs=_descent(meter))
+    jac = meter.gradient if meter.exact else None
+    local = {"method": "L-BFGS-B", "jac": jac, "bounds": meter.fit.box.T}
+    _explore(meter, z, "dual_annealing", seed=rng, x0=z, minimizer_kwargs=local)
 
 
 def ampgo(meter, z, rng):
     np.random.seed(rng.integers(2**32))  # noqa: NPY002 (it takes no generator)
     _explore(meter, z, "ampgo")
-
-
-def shgo(meter, z, rng):
-    def sample(count, dimension):  # Its own samples are the same at every restart.
-        return rng.uniform(size=(count, dimension))
-
-    _explore(meter, z, "shgo", n=32, sampling_method=sample, minimizer_kwargs=_descent(meter))
-
-
-def _descent(meter):
-    jac = meter.gradient if meter.exact else None
-    return {"method": "L-BFGS-B", "jac": jac, "bounds": meter.fit.box.T}
 
 
 def _explore(meter, z, method, **settings):
@@ -109,5 +101,4 @@ PEERS = {
     "differential_evolution": differential_evolution,
     "basinhopping": basinhopping,
     "ampgo": ampgo,
-    "shgo": shgo,
 }
