@@ -69,9 +69,14 @@ def test_the_jacobians_columns_are_in_lmfits_order(truth):
         phase = params["rate"] * T
         return np.transpose([params["height"] * T * np.cos(phase), np.sin(phase)])
 
-    fit = lmfit_minimize(residual, guess(), jac=jacobian)
+    fit = lmfit_minimize(residual, guess(), jac=jacobian, max_evals=1000)
     assert fit.search.gradient == "jac"
     assert_same_fit(fit, truth)
+
+
+def test_starts_and_scale_are_given_by_name(truth):
+    hints = {"starts": {"height": [2], "rate": [5]}, "scale": {"height": 3, "rate": 1}}
+    assert_same_fit(lmfit_minimize(residual, guess(), max_evals=80, **hints), truth)
 
 
 def test_threads_do_not_share_parameters():
@@ -89,15 +94,15 @@ def test_threads_do_not_share_parameters():
 def test_a_checkpoint_resumes(truth, tmp_path):
     path = tmp_path / "fit.zip"
     assert not lmfit_minimize(residual, guess(), checkpoint=path, max_evals=50).success
-    assert_same_fit(lmfit_minimize(residual, guess(), checkpoint=path), truth)
-    assert_same_fit(lmfit_minimize(residual, guess(), checkpoint=path), truth)
+    for _ in "to the end", "after the end":
+        assert_same_fit(lmfit_minimize(residual, guess(), checkpoint=path, max_evals=2000), truth)
     assert driftopt.load(path).x["rate"] == pytest.approx(truth.params["rate"].value)
 
 
 def test_a_parameter_that_the_data_do_not_determine_is_named():
-    params = guess()
+    params = guess(rate=5)
     params.add("unused", 3, min=0, max=5)
-    fit = lmfit_minimize(residual, params)
+    fit = lmfit_minimize(residual, params, max_evals=300)
     assert (fit.search.undetermined, fit.errorbars) == (["unused"], False)
     assert fit.params["unused"].stderr == np.inf
     assert 0 < fit.params["rate"].stderr < 0.01
@@ -109,6 +114,7 @@ def test_a_parameter_that_the_data_do_not_determine_is_named():
     [
         ({"rate": 1}, {}, TypeError, "lmfit.Parameters"),
         (guess(), {"bounds": [(0, 1)] * 2}, TypeError, "params holds"),
+        (guess(), {"scale": {"rate": 1}}, ValueError, "give it for"),
         (guess(), {"max_nfev": 100}, TypeError, "max_evals"),
         (lmfit.create_params(rate={"value": 1, "vary": False}), {}, ValueError, "vary=True"),
         (lmfit.create_params(rate={"max": 1}), {}, ValueError, "'rate' has no finite value"),

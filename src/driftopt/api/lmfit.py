@@ -24,7 +24,7 @@ def lmfit_minimize(
     residual: Callable[..., Any],
     params: lmfit.Parameters,
     *,
-    args: Sequence[Any] = (),
+    args: Sequence[Any] | None = None,
     kws: Mapping[str, Any] | None = None,
     jac: Callable[..., Any] | bool | None = None,
     **keywords: Any,
@@ -45,6 +45,7 @@ def lmfit_minimize(
         jac: A function like `residual` that gives the Jacobian, with a column for each parameter
             that varies, or True if `residual` returns `(residuals, jacobian)`.
         **keywords: Other keywords of `least_squares`, such as `rng`, `max_time` and `workers`.
+            In these a point is a dict of the parameters that vary.
 
     Returns:
         lmfit's `MinimizerResult`, whose `params` have the fitted values and `stderr`. Its `search`
@@ -54,7 +55,7 @@ def lmfit_minimize(
         raise TypeError(f"params is {params!r}; give lmfit.Parameters.")
     if refused := keywords.keys() & _INSTEAD:
         raise TypeError(f"lmfit_minimize takes no {min(refused)}: {_INSTEAD[min(refused)]}.")
-    fit = lmfit.Minimizer(checks.function("residual", residual), params).prepare_fit()
+    fit: Any = lmfit.Minimizer(checks.function("residual", residual), params).prepare_fit()
     varied = [fit.params[name] for name in fit.var_names]
     if not varied:
         raise ValueError("No parameter varies; give at least one vary=True and no expr.")
@@ -64,11 +65,17 @@ def lmfit_minimize(
     def column(attribute: str) -> OrderedDict[str, float]:  # JAX would sort a plain dict.
         return OrderedDict((each.name, float(getattr(each, attribute))) for each in varied)
 
+    for keyword in "scale", "starts":
+        if isinstance(given := keywords.get(keyword), Mapping):
+            if given.keys() != set(fit.var_names):
+                raise ValueError(f"{keyword} names {[*given]}; give it for {fit.var_names}.")
+            keywords[keyword] = OrderedDict((name, given[name]) for name in fit.var_names)
+
     search = least_squares(
         _by_values(residual, fit.params, kws),
         column("value"),
         bounds=Bounds(column("min"), column("max")),
-        args=tuple(args),
+        args=() if args is None else tuple(args),
         jac=_by_values(jac, fit.params, kws) if callable(jac) else jac,
         jit=False,
         **keywords,

@@ -75,7 +75,7 @@ def scipy_method(
     result.xl = np.reshape([minimum.x for minimum in result.minima], (-1, *np.shape(result.x)))
     result.funl = np.array([minimum.fun for minimum in result.minima])
     # lmfit copies every key over its own attributes, so this one becomes an attribute only.
-    vars(result)["method"] = result.pop("method")
+    object.__setattr__(result, "method", result.pop("method"))
     if disp:
         print(result)
     return result
