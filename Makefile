@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks claims
+.PHONY: demo test lint docs benchmarks claims
 
 demo: .venv/installed
 	$(BIN)/driftopt minimize lennard-jones:26
@@ -13,6 +13,10 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyrefly check --python-interpreter-path $(BIN)/python
+	$(BIN)/lint-imports --no-cache --no-logo
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.simulate
