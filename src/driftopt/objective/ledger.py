@@ -12,10 +12,15 @@ UNLIMITED = 2**62
 COUNTS = "nfev", "njev", "nonfinite"
 #: A point that breaks a constraint has this times its violation as its value, so it ranks last.
 INFEASIBLE = 1e200
+_LEAST_RANK = 1e150
+
+
+def rank_of_violation(violation: float) -> float:
+    return INFEASIBLE * min(max(violation, 1e-49), 1e90)
 
 
 def is_infeasible(rank: float) -> bool:
-    return 1e150 < rank < math.inf
+    return _LEAST_RANK < rank < math.inf
 
 
 class Halt(Exception):
@@ -40,7 +45,7 @@ class Ledger:
         self.history: list[tuple[int, float, float]] = []
         # Noisy values and minibatches only give a nominee, for someone else to judge.
         self.noisy = False
-        self.nominee: tuple[float, np.ndarray | None] = (math.inf, None)
+        self._nominee: tuple[float, np.ndarray | None] = (math.inf, None)
         self.unjudged: np.ndarray | None = None  # `x0`, until it has had a pass over the data.
         self.repeats = 1  # How many passes it takes to judge a point.
         self.data_is_sound = False  # Whether it is known that no NaN in the data spoils the loss.
@@ -61,6 +66,15 @@ class Ledger:
     @property
     def remaining(self) -> int:
         return self.max_evals - self.held_back - self.nfev
+
+    @property
+    def nominee(self) -> tuple[float, np.ndarray | None]:
+        return self._nominee
+
+    @nominee.setter
+    def nominee(self, nominee: tuple[float, np.ndarray | None]) -> None:
+        value, x = nominee
+        self._nominee = nominee if x is None else (self._ranked(x, value), x)
 
     @property
     def leader(self) -> tuple[float, np.ndarray | None]:
@@ -120,10 +134,10 @@ class Ledger:
         self.nfev += 1
         if not value < math.inf:
             self.nonfinite += 1
-            return
-        if self.rank and value < (self.nominee[0] if self.noisy else self.value):
+        lowest = self.nominee[0] if self.noisy else self.value
+        if self.rank and (value < lowest or lowest > _LEAST_RANK):
             value = self.rank(x, value)
-            if is_infeasible(self.value) and value < math.inf and not is_infeasible(value):
+            if is_infeasible(self.value) and value <= _LEAST_RANK:
                 self.forget()
         if self.noisy:
             if value < self.nominee[0]:
@@ -155,7 +169,7 @@ class Ledger:
         """Make `x` the best point at a value that has been checked, even if others seemed lower."""
         if self.x is None:
             self.found_at = (self.nfev, self.seconds)
-        self.x, self.value = x, value
+        self.x, self.value = x, self._ranked(x, value)
         found = self.found_at[0]
         self.history = [entry for entry in self.history if entry[0] < found and entry[2] > value]
 
@@ -167,3 +181,7 @@ class Ledger:
 
     def chronicle(self) -> None:
         self.history += self.news
+
+    def _ranked(self, x: np.ndarray, value: float) -> float:
+        """Whoever vouches for a value, a point that breaks a constraint must not pass."""
+        return self.rank(x, value) if self.rank else value

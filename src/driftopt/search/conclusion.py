@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from driftopt.objective.ledger import is_infeasible
 from driftopt.search import uncertainty
 from driftopt.search.minima import Bottom
 from driftopt.search.result import History, Minimum, Result, Status
@@ -34,6 +35,8 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     value, x = ledger.leader
     if x is None:
         value, x = math.nan, start
+    elif run.is_infeasible:
+        value = math.inf
     unmet = (
         "short of the target" if ledger.target > -math.inf else "with no evidence of the minimum"
     )
@@ -41,6 +44,8 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
     sentences = [_MESSAGES[status].format(unmet=unmet, remedy=remedy)]
     if status == Status.UNBOUNDED and value == -math.inf:
         sentences = ["The objective gave -inf at x. Check it, or give bounds that leave x out."]
+    if status == Status.INFEASIBLE and ledger.nonfinite:
+        sentences.append("Points where the objective gave NaN or +inf do not count as feasible.")
     sentences += run.remarks if status != Status.MISMATCH else []
     if passes and ledger.x is None and ledger.leader[1] is not None:
         sentences.append("No point was judged on the full data, so fun is a mean of some batches.")
@@ -50,7 +55,8 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         sentences.append("The loss is random, so fun is a mean over several passes.")
     if objective.why_plain:
         sentences.append(f"The objective was not compiled, because {objective.why_plain}.")
-    nfev, seconds, values = np.array(ledger.history + ledger.news).reshape(-1, 3).T
+    history = [] if run.is_infeasible else ledger.history + ledger.news
+    nfev, seconds, values = np.array(history).reshape(-1, 3).T
     traced = objective.original is not None and objective.has_gradient
     compiled = passes.oracle.is_compiled if passes else traced
     given = passes.oracle.function if passes else (objective.original or objective.plain).function
@@ -70,7 +76,7 @@ def write_up(run: Run, status: Status, start: np.ndarray) -> Result:
         passes=passes and ledger.rows / passes.data.rows,
         minima=_minima(run, x, value) if math.isfinite(value) else [],
         history=History(nfev.astype(int), seconds, values),
-        evidence=run.outcomes.evidence_for(value),
+        evidence=run.outcomes.evidence_for(ledger.leader[0] if run.is_infeasible else value),
         method=replace(run.method, **run.chosen),
         path="compiled" if compiled else "python",
         gradient="jac" if given.jac else automatic,
@@ -108,6 +114,8 @@ def point_of(run: Run, x: np.ndarray) -> Any:
 def _minima(run: Run, x: np.ndarray, value: float) -> list[Minimum]:
     """The archive in the user's terms, led by the answer itself."""
     space, entries = run.space, run.minima.entries
+    if run.objective.constraints:
+        entries = [entry for entry in entries if not is_infeasible(entry.bottom.value)]
     best = Bottom(space.to_z(x.astype(float)), value)
     if entries and entries[0].bottom.beats(best, run.minima.tol) and run.ledger.noisy:
         entries = [entry for entry in entries if entry.bottom.value >= value]

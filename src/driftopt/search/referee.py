@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from driftopt.objective.ledger import Halt
+from driftopt.objective.ledger import Halt, is_infeasible
 from driftopt.objective.objective import Objective
 from driftopt.search.minima import Bottom
 from driftopt.search.run import Chain
@@ -27,7 +27,8 @@ def weigh(objective: Objective, z: np.ndarray) -> Chain[Bottom]:
     if mean < ledger.value:
         ledger.improve(objective.space.chart.to_x(z), mean, ledger.nfev)
         ledger.chronicle()
-    deviation = float(values[values < math.inf].std()) if math.isfinite(mean) else 0.0
+    is_value = math.isfinite(mean) and not is_infeasible(mean)
+    deviation = float(values[values < math.inf].std()) if is_value else 0.0
     return Bottom(z, mean, _ERRORS * deviation / math.sqrt(SAMPLES))
 
 

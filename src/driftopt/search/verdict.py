@@ -57,6 +57,9 @@ def verify(run: Run) -> Status:
         return Status.NO_FINITE_VALUE
     if run.is_infeasible:
         return status if status == Status.CALLBACK else Status.INFEASIBLE
+    constraints = run.objective.constraints
+    if constraints and status.is_success and not constraints.hold(ledger.leader[1]):
+        return Status.MISMATCH
     # A plain value needs no second look unless a success rests on it.
     unchecked = run.objective.original is not None or status.is_success
     if ledger.x is not None and unchecked and not ledger.noisy:

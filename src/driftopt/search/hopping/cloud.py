@@ -10,8 +10,10 @@ from collections import deque
 
 import numpy as np
 
+from driftopt.objective.ledger import is_infeasible
 from driftopt.search.hopping import constants
 from driftopt.search.minima import SAME_PLACE, Bottom
+from driftopt.search.quenches.sqp import repair
 from driftopt.search.run import Chain, Run
 
 
@@ -101,6 +103,8 @@ class Condensation:
         run, cloud, medians, window = self._run, self._cloud, self._medians, self._window
         space, objective, size = run.space, run.objective, self._size
         points = space.clip(cloud.sample(self._rng) * space.width)
+        if objective.constraints:
+            points = repair(objective, points)
         values = yield points
         order = values.argsort()
         low, quartile, median, high = values[order[[0, size // 4, size // 2, -1]]].tolist()
@@ -125,7 +129,8 @@ class Condensation:
             return None
         if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
             self._best = space.clip(np.mean(self._means, axis=0) * space.width)
-        return Bottom(self._best, self._lowest, spread if spread < math.inf else 0.0)
+        is_measured = spread < math.inf and not is_infeasible(spread)
+        return Bottom(self._best, self._lowest, spread if is_measured else 0.0)
 
 
 def _stalled(medians: list[float], window: int) -> bool:

@@ -1,0 +1,109 @@
+"""Steps towards the feasible region that look at the constraints alone."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftopt.objective.objective import Objective
+from driftopt.search.quenches.qp import Program
+from driftopt.search.quenches.sqp.region import Region, Site, Tangent
+
+_FIRST_RADIUS = 0.5
+# The weight of a step's length, which only picks the shortest of steps that are as good.
+_THRIFT = 1e-4
+# A Jacobian serves again if its last step left at most this share of the violation.
+_CONTRACTION = 0.2
+_MOST_STEPS = 300
+_SLOW_STEPS = 3
+
+
+def restore(
+    region: Region,
+    site: Site,
+    tangent: Tangent,
+    *,
+    units: np.ndarray | None = None,
+    least_gain: float = 1e-2,
+    is_fresh: bool = True,
+) -> Iterator[tuple[Site, Tangent]]:
+    """Lower the greatest violation, and give each site that is reached, with the latest tangent.
+
+    Violations count as distances, unless they have `units`. It ends at a feasible site, or when
+    steps gain less than the share `least_gain`. Unless it `is_fresh`, the tangent is from nearby.
+    """
+    radius, slow = _FIRST_RADIUS, 0
+    sides = np.zeros(2 * len(site.values) + len(site.z), int)
+    for _ in range(_MOST_STEPS):
+        if tangent.admits(site) or slow >= _SLOW_STEPS:
+            return
+        scale = _distances(region, tangent) if units is None else units
+        worst = _worst(site.violations, tangent, scale)
+        step, sides = _propose(region, site, tangent, scale * worst, radius, sides)
+        length = np.abs(step).max()
+        forecast = region.violations(site.values + tangent.jacobian @ step)
+        promise, gain = 1 - _worst(forecast, tangent, scale) / worst, -math.inf
+        if promise > least_gain**2:
+            trial = region.moved(site, step)
+            gain = 1 - _worst(trial.violations, tangent, scale) / worst
+        elif is_fresh:
+            return
+        if is_fresh:
+            share = gain / promise
+            radius = max(radius, 3 * length) if share > 0.5 else length / (1 if share > 0.1 else 3)
+            slow = slow + 1 if promise < least_gain or 0 < gain < least_gain else 0
+        if gain > 0:
+            site, is_fresh = trial, False
+            yield site, tangent
+        if not is_fresh and gain < 1 - _CONTRACTION and not tangent.admits(site):
+            tangent, is_fresh = region.tangent(site), True
+
+
+def repair(objective: Objective, points: np.ndarray) -> np.ndarray:
+    """Each row, moved into the region if it can be. Chance would never meet an equality."""
+    region, repaired, tangent = Region(objective, objective.space.width), points.copy(), None
+    if not (region.lower == region.upper).any() and not objective.noise:
+        return points
+    for row, z in enumerate(points):
+        site = region.at(z)
+        if site.violations.any() and np.isfinite(site.violations).all():
+            tangent = tangent or region.tangent(site)
+            for reached, _ in restore(region, site, tangent, is_fresh=False):
+                repaired[row] = reached.z
+    return repaired
+
+
+def _distances(region: Region, tangent: Tangent) -> np.ndarray:
+    """A row that is nearly flat here must not pass for the furthest by far."""
+    return np.maximum(
+        tangent.norms, 1e-3 * np.minimum(region.constraints.spread, 1e3 * tangent.norms)
+    )
+
+
+@np.errstate(all="ignore")
+def _worst(violations: np.ndarray, tangent: Tangent, scale: np.ndarray) -> float:
+    return float((violations / scale).max(where=violations > tangent.tolerance, initial=0))
+
+
+@np.errstate(all="ignore")
+def _propose(
+    region: Region,
+    site: Site,
+    tangent: Tangent,
+    allowance: np.ndarray,
+    radius: float,
+    sides: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The last unknown is the share of its `allowance` by which each row stays broken."""
+    size, jacobian = len(site.z), tangent.jacobian / allowance[:, None]
+    rows = np.ones((len(sides), size + 1))
+    rows[:, :size], rows[-size:, size] = np.concatenate([jacobian, -jacobian, np.eye(size)]), 0
+    low, high = region.room(site, radius)
+    gaps = np.array([region.lower - site.values, site.values - region.upper]) / allowance
+    most = np.concatenate([np.full(gaps.size, math.inf), high])
+    slope = np.abs(jacobian[gaps.max(axis=0).argmax()]).max()
+    weights = np.append(np.full(size, _THRIFT * min(slope, 1 / radius) / radius + 1e-300), 1)
+    solution = Program(np.diag(weights), rows, 1e-7).solve(
+        np.zeros(size + 1), np.concatenate([*gaps, low]), most, sides
+    )
+    return np.nan_to_num(solution.step[:size]).clip(low, high), solution.sides
