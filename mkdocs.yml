@@ -50,6 +50,7 @@ validation:
 
 exclude_docs: "*.py*"
 hooks: [docs/hooks.py]
+extra_css: [style.css]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -63,11 +64,17 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [griffe_sphinx] # Fields are described in `#:` comments.
+            extensions: [griffe_sphinx, docs/hooks.py] # The first reads `#:` comments.
+            docstring_options: { returns_multiple_items: false }
             docstring_section_style: list
+            filters: ["!^_"]
             heading_level: 3
-            line_length: 80
+            line_length: 90
+            members_order: source
+            merge_init_into_class: true
             separate_signature: true
+            show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false
