@@ -97,7 +97,7 @@ PROBLEMS = [
     Fit(
         "sinusoids",
         models.sinusoids,
-        _irregular(100, 10),
+        _irregular(100, 5),
         noise=0.2,
         truth=[2, 1.7, 0.4, 1.2, 4.3, -1.9, 0.8, 7.1, 2.5, 0.3],
         bounds=[(0, 5), (0, 10), PHASE] * 3 + [(-5, 5)],
