@@ -9,8 +9,11 @@ from driftopt.analysis.diagnosis.forecast import Forecast
 from driftopt.analysis.diagnosis.guarantee import Guarantee
 from driftopt.analysis.estimate import Estimate
 from driftopt.analysis.poincare import PoincareConstant
+from driftopt.display import html_table
 from driftopt.search.gld import GLD
-lazy from driftopt.analysis.diagnosis.wording import describe
+from driftopt.search.saving import archive
+lazy from driftopt.analysis.diagnosis import saving
+lazy from driftopt.analysis.diagnosis.wording import answers, describe
 
 
 @dataclass(frozen=True)
@@ -53,5 +56,25 @@ class Diagnosis:
             return None
         return self.guarantee.log10_steps - math.log10(max(self.fastest.steps.high, 1))
 
-    def __str__(self) -> str:
+    @property
+    def steps_by_beta(self) -> dict[float, Estimate]:
+        """The steps for 95% at each beta that was measured or forecast, hottest first."""
+        advice, fastest = self.advice, self.fastest
+        steps = dict(zip(advice.hotter_betas, advice.hotter_steps, strict=True))
+        steps |= {fastest.beta: fastest.steps, advice.beta: advice.steps}
+        return {beta: steps[beta] for beta in sorted(steps)}
+
+    def save(self, path: Any) -> None:
+        """Write a file for `Diagnosis.load` and `driftopt report`."""
+        archive.write(path, saving.pack(self))
+
+    @staticmethod
+    def load(path: Any) -> Diagnosis:
+        """Read a saved diagnosis. It runs no code, so a model comes back as a dict of arrays."""
+        return saving.unpack(archive.read(path))
+
+    def __repr__(self) -> str:
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        return html_table({question: "\n".join(text) for question, text in answers(self).items()})

@@ -34,6 +34,7 @@ class Forecast:
     #: If they are extrapolated: the betas of the runs, and the barrier that their times imply.
     hotter_betas: tuple[float, ...] = ()
     activation: Estimate | None = None
+    hotter_steps: tuple[Estimate, ...] = ()  #: The `steps` at each of `hotter_betas`.
 
     @property
     def setting(self) -> Setting:
@@ -88,9 +89,11 @@ def extrapolate(rungs: list[Forecast], beta: float) -> Forecast | None:
     if len(rungs) < 3 or coldest < math.e * rungs[0].steps.value:
         return None
     betas = np.array([rung.beta for rung in rungs])
-    steps, slope = _line(betas, [rung.steps for rung in rungs], beta)
+    hotter = [rung.steps for rung in rungs]
+    steps, slope = _line(betas, hotter, beta)
     mean = _line(betas, [rung.mean_steps for rung in rungs], beta)[0]
-    return Forecast(rungs[0].step_size, beta, steps, mean, None, tuple(betas.tolist()), slope)
+    basis = tuple(betas.tolist()), slope, tuple(hotter)
+    return Forecast(rungs[0].step_size, beta, steps, mean, None, *basis)
 
 
 def _line(betas: np.ndarray, times: list[Estimate], beta: float) -> tuple[Estimate, Estimate]:

@@ -12,6 +12,14 @@ _WIDTH = 100
 
 
 def describe(found: Diagnosis) -> str:
+    return "\n\n".join(
+        "\n".join([question, *map(_wrapped, paragraphs)])
+        for question, paragraphs in answers(found).items()
+    )
+
+
+def answers(found: Diagnosis) -> dict[str, list[str]]:
+    """Each question, with the paragraphs that answer it."""
     sections = {
         "What is the target?": _target,
         "Which beta and step size?": _advice,
@@ -20,9 +28,23 @@ def describe(found: Diagnosis) -> str:
         "Which assumptions hold?": _assumptions,
         "What does Theorem 15 guarantee?": _guarantee,
     }
-    return "\n\n".join(
-        "\n".join([question, *map(_wrapped, answer(found))])
-        for question, answer in sections.items()
+    return {question: list(answer(found)) for question, answer in sections.items()}
+
+
+def headline(found: Diagnosis) -> tuple[str, str]:
+    """The answer in one sentence, and what it rests on."""
+    steps, setting = found.steps, f"That is for a chance of 95%, with {_call(found.advice)}."
+    if steps.kind == "lower bound":
+        return (
+            f"Langevin dynamics needs at least {_number(steps.low)} steps to reach the target.",
+            f"{setting} Too few chains arrived to say how many more, and it may be far more.",
+        )
+    about = "within about" if steps.value < math.inf else "in"
+    count = f"{about} {_number(steps.value)} step{'s' * (steps.value != 1)}"
+    basis = "measured" if found.advice.hits else "extrapolated from hotter runs"
+    return (
+        f"Langevin dynamics reaches the target {count}.",
+        f"{setting} It is {basis}, and may be {_number(steps.low)} to {_number(steps.high)}.",
     )
 
 
