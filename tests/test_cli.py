@@ -359,7 +359,10 @@ def test_version_is_the_installed_one(run):
 
 def test_diagnose_answers_in_words_and_in_json(run):
     line = "diagnose tilted-well --x0 1 --target 0.1 --beta 4 --seed 0"
-    text, data = run(line), run(f"{line} --json")
+    text, data = run(f"{line} --out found.zip --report first.html"), run(f"{line} --json")
+    assert text.out == f"{driftopt.Diagnosis.load('found.zip')}\n"
+    assert run("report found.zip --title tilted-well").code == 0
+    assert Path("found.html").read_bytes() == Path("first.html").read_bytes()
     assert (text.code, text.err, data.code) == (0, "", 0)
     advice = data.json["advice"]
     assert (advice["beta"], advice["steps"]["kind"]) == (4, "estimated")
@@ -402,7 +405,7 @@ def test_importing_and_help_load_nothing_heavy(arguments):
     )
     modules = {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()}
     assert "driftopt" in modules
-    assert not modules & {"jax", "numpy", "scipy"}
+    assert not modules & {"jax", "numpy", "scipy", "matplotlib", "jinja2"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It needs signals and the C library.")
@@ -442,10 +445,62 @@ def test_a_checkpoint_is_continued_and_out_saves_the_result(run):
     assert run(line.replace("loss", "bottomless")).code == 2
 
 
-def test_a_place_that_cannot_be_written_is_refused_first(run):
-    outcome = run("minimize model.py:buggy --x0 1 --out missing/best.zip")
-    assert (outcome.code, outcome.out) == (2, "")
-    assert "--out" in outcome.err
+@pytest.mark.parametrize("command", ["minimize", "diagnose"])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--out missing/best.zip", "--out"),
+        ("--out model.py", "in use"),
+        ("--report missing/page.html", "--report"),
+        ("--report .", "--report"),
+        ("--report model.py", "ends in .html"),
+        ("--report model.py/page.html", "Cannot write"),
+        (f"--report {'x' * 300}.html", "Cannot write"),
+        ("--out page.html --report ./page.html", "in use"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_place_that_cannot_be_written_is_refused_first(run, command, options, message):
+    outcome = run(f"{command} model.py:buggy --x0 1 {options}")
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert message in outcome.err
+    assert (os.listdir(), Path("model.py").read_text()) == (["model.py"], MODEL)
+
+
+def test_a_checkpoint_is_reported_and_never_replaced(run):
+    line = "minimize model.py:loss --x0 3,3 --seed 0 --max-evals 20 --checkpoint"
+    assert "in use" in run(f"{line} run.html --report run.html").err
+    fun = run(f"{line} run.html --out {Path.cwd() / 'run.html'} --json").json["fun"]
+    assert b"checkpoint.json" in Path("run.html").read_bytes()
+    assert run("report run.html").code == 2
+    assert run("report run.html --out page.html") == (0, f"{Path.cwd() / 'page.html'}\n", "")
+    assert f"so far is {fun:.10g}" in Path("page.html").read_text()
+
+
+def test_a_search_that_raises_still_gets_its_report(run):
+    outcome = run("minimize model.py:buggy --x0 1,2,3,4,5,6 --report page.html --json")
+    assert outcome.code == 3
+    assert f"so far is {outcome.json['fun']:.10g}" in Path("page.html").read_text()
+
+
+def test_a_report_that_fails_after_the_search_loses_no_result(run):
+    Path("pages").mkdir()
+    Path("tidy.py").write_text("import os\nos.rmdir('pages')\nloss = lambda x: 7.0")
+    outcome = run(
+        "minimize tidy.py:loss --x0 1 --target 8 --out r.zip --report pages/r.html --json"
+    )
+    assert (outcome.code, outcome.json["fun"], driftopt.load("r.zip").fun) == (2, 7, 7)
+    assert outcome.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("none.zip", "Cannot read"), (".", "Cannot read"), ("model.py", "damaged")],
+)
+def test_only_a_result_can_be_reported(run, name, message):
+    outcome = run(f"report {name} --out page.html")
+    assert (outcome.code, os.listdir()) == (2, ["model.py"])
+    assert message in outcome.err
 
 
 def test_workers_run_the_users_file_and_return_its_traceback(run):

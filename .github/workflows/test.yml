@@ -8,10 +8,8 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
+    # It is Debian, whose Chromium is a plain package. Keep the tag in step with .python-version.
+    container: python:3.15
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version-file: .python-version
-          cache: pip
-      - run: make test
+      - run: sh .ci/run

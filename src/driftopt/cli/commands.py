@@ -7,8 +7,8 @@ lazy from importlib import metadata
 import typer
 
 import driftopt
-from driftopt.cli import failures, inputs, output
-lazy from driftopt import checks
+from driftopt.cli import failures, files, inputs, output
+lazy from driftopt import report as pages
 
 app = typer.Typer(
     help="Find the global minimum of a non-convex function by Langevin dynamics.",
@@ -35,6 +35,8 @@ Bounds = Annotated[
 Scale = Annotated[str | None, _option("How far from x0 to look.", "1,100")]
 Dimension = Annotated[int | None, _option("How many coordinates, if no list shows it.", "N", min=1)]
 Seed = Annotated[int | None, _option("Makes the run repeatable.", "N", min=0)]
+Out = Annotated[Path | None, _option("Save the result here.", "FILE")]
+Report = Annotated[Path | None, _option("Write a report here.", "FILE.html")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 
@@ -87,16 +89,18 @@ def minimize(
     checkpoint: Annotated[
         Path | None, _option("Keep the search here. The same command resumes it.", "FILE")
     ] = None,
-    out: Annotated[Path | None, _option("Save the result here.", "FILE")] = None,
+    out: Out = None,
+    report: Report = None,
     progress: Annotated[bool | None, typer.Option(help="By default, only in a terminal.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the global minimum of PROBLEM."""
 
     def deliver(result: driftopt.Result) -> None:
-        output.show_result(result, builtin, as_json=as_json)
-        if out and out != checkpoint:  # A checkpoint holds the result too.
-            result.save(out)
+        try:
+            output.show_result(result, builtin, as_json=as_json)
+        finally:  # A closed pipe must not lose it.
+            destinations.keep(result)
 
     with failures.reported():
         search = _method(
@@ -104,8 +108,7 @@ def minimize(
         )
         builtin = _builtin(problem)
         region = inputs.read_region(builtin, x0, bounds, scale, dimension)
-        if out:
-            checks.writable("--out", out)
+        destinations = files.Destinations(problem, out, report, checkpoint)
         try:
             with output.stdout_diverted(as_json), inputs.open_workers(workers, scheduler) as pool:
                 result = driftopt.minimize(
@@ -147,12 +150,15 @@ def diagnose(
     step_size: Annotated[float | None, _option("Keep to this step size.", "VALUE")] = None,
     budget: Annotated[float | None, _option("About the most Langevin steps to take.", "N")] = None,
     seed: Seed = None,
+    out: Out = None,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Say how long Langevin dynamics needs on PROBLEM, at which settings, and why."""
     with failures.reported():
         builtin = _builtin(problem)
         region = inputs.read_region(builtin, x0, bounds, scale, dimension)
+        destinations = files.Destinations(problem, out, report)
         with output.stdout_diverted(as_json):
             found = driftopt.diagnose(
                 builtin.fun if builtin else inputs.load_function(problem),
@@ -163,8 +169,27 @@ def diagnose(
                 budget=budget,  # People write 1e8.
                 rng=seed,
             )
-    output.show_diagnosis(found, as_json=as_json)
+        try:
+            output.show_diagnosis(found, as_json=as_json)
+        finally:
+            destinations.keep(found)
     raise typer.Exit(1 if found.steps.kind == "lower bound" else 0)
+
+
+@app.command()
+def report(
+    result: Annotated[
+        Path, typer.Argument(metavar="RESULT", help="A file from --out, --checkpoint or save().")
+    ],
+    out: Annotated[Path | None, _option("By default, RESULT with .html.", "FILE.html")] = None,
+    title: Annotated[str | None, _option("By default, the name of RESULT.", "TEXT")] = None,
+) -> None:
+    """Write a saved result or diagnosis as one HTML page."""
+    with failures.reported():
+        page = files.free_page("--out", out or result.parent / f"{result.stem}.html", result)
+        with files.writing(page):
+            pages.write(result, page, title=title)
+    print(output.printable(str(page)))
 
 
 @app.command()
