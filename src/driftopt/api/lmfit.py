@@ -22,13 +22,13 @@ _INSTEAD = {
 
 def lmfit_minimize(
     residual: Callable[..., Any],
-    params: lmfit.Parameters,
+    params: Any,  # Naming lmfit's types would make this signature need it.
     *,
     args: Sequence[Any] | None = None,
     kws: Mapping[str, Any] | None = None,
     jac: Callable[..., Any] | bool | None = None,
     **keywords: Any,
-) -> lmfit.minimizer.MinimizerResult:
+) -> Any:
     """`lmfit.minimize`, by a global search in the parameters' own coordinates and bounds.
 
     >>> t = np.linspace(0, 10, 50)
@@ -39,7 +39,7 @@ def lmfit_minimize(
 
     Args:
         residual: `residual(params, *args, **kws)` returns the array whose squares are summed.
-        params: The first guess, with any `min`, `max`, `vary` and `expr`. It is left as it was.
+        params: `Parameters`, with any `min`, `max`, `vary` and `expr`. They are left as they were.
         args: Further arguments for `residual` and `jac`.
         kws: Further keywords for them.
         jac: A function like `residual` that gives the Jacobian, with a column for each parameter
