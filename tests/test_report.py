@@ -122,6 +122,9 @@ def test_constraints_are_reported_as_met_or_broken(plain):
     assert "The point meets the constraints to within 2e-09." in met.texts["p"]
     assert "The point breaks a constraint by 0.5." in broken.texts["p"]
     assert broken.texts["h1"][0].startswith("There is no answer")
+    early = Page(report.html(Result(plain, maxcv=0.5, fun=math.inf, status=Status.INTERRUPTED)))
+    assert early.texts["h1"] == ["The search stopped before it had an answer."]
+    assert "The point breaks a constraint by 0.5." in early.texts["p"]
 
 
 def test_a_large_model_is_cut_short_and_its_counters_are_no_parameters(plain):

@@ -57,6 +57,8 @@ class Page(NamedTuple):
 
 def of_result(result: Result) -> Page:
     tone, verdict = _VERDICTS.get(result.status, ("unsure", _EARLY))
+    if tone == "unsure" and not math.isfinite(result.fun):
+        tone, verdict = "bad", "The search stopped before it had an answer."
     what = "sum of squares" if "residuals" in result else "value"
     lead = [f"{result.message} {_CAVEATS.get(result.status, '')}".strip()]
     has_answer = tone != "bad" or result.status == Status.MISMATCH
