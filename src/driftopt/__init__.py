@@ -5,7 +5,7 @@ from types import ModuleType
 
 # Importing JAX takes a second, so each name loads on first use.
 lazy from driftopt import optax as optax  # Not in __all__, where it would hide optax itself.
-lazy from driftopt import problems, theory
+lazy from driftopt import plot, problems, report, theory
 lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
 lazy from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 lazy from driftopt.analysis.drift import Drift
@@ -20,9 +20,11 @@ lazy from driftopt.api.check_lemmas import check_moments, check_one_step
 lazy from driftopt.api.diagnose import diagnose
 lazy from driftopt.api.hitting_times import hitting_times
 lazy from driftopt.api.least_squares import least_squares
+lazy from driftopt.api.lmfit import lmfit_minimize
 lazy from driftopt.api.lyapunov_potential import lyapunov_potential
 lazy from driftopt.api.minimize import minimize
 lazy from driftopt.api.poincare_constant import poincare_constant
+lazy from driftopt.api.scipy_method import scipy_method
 lazy from driftopt.api.simulate import Simulation, simulate
 lazy from driftopt.search.gld import GLD
 lazy from driftopt.search.hopping.method import Hopping
@@ -56,11 +58,15 @@ __all__ = [
     "diagnose",
     "hitting_times",
     "least_squares",
+    "lmfit_minimize",
     "load",
     "lyapunov_potential",
     "minimize",
+    "plot",
     "poincare_constant",
     "problems",
+    "report",
+    "scipy_method",
     "simulate",
     "theory",
 ]

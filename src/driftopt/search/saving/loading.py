@@ -60,7 +60,10 @@ def load(path: Any, *, like: Any = None) -> Result:
         like: The `x0` of the search, if that is a model. Without it, a model comes back as a dict
             of its arrays.
     """
-    return unpack(read(path), like)
+    members = read(path)
+    if "points.npy" not in members:
+        raise ValueError(f"{str(path)!r} holds no result; for a diagnosis, use Diagnosis.load.")
+    return unpack(members, like)
 
 
 def _rebuilt(structure: Any, point: np.ndarray) -> Any:
