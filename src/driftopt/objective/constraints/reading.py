@@ -12,8 +12,8 @@ from driftopt.objective.constraints.feasibility import Constraints, landmarks
 from driftopt.objective.constraints.parts import Linear, Nonlinear, Output
 from driftopt.objective.space import Space
 
-# Each step of a quench factors dense matrices of this order, in a few seconds.
-_MOST_COORDINATES = 2000
+# Each step of a quench factors dense matrices of this order, in up to a few seconds.
+_MOST_COORDINATES = 1000
 _KEYS = "type", "fun", "jac", "args"
 _FORMS = "SciPy's LinearConstraint, NonlinearConstraint or Bounds, or a dict"
 

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 # Up to so many rows enter the dual at once. Of more, only those that turn out to be broken do.
 _FEW_ROWS = 64
 # A row that is broken by this share of the solution's length is met, as far as rounding lets.
-_ROUNDING = 1e-14
+_ROUNDING = 1e-13
 # Rounds of guessing the active rows from the last guess.
 _GUESSES = 4
 
@@ -58,19 +58,17 @@ class Program:
         suspects = sides != 0
         for _ in range(_GUESSES):
             point, weights = self._on(sides, free, least, most)
-            broken = self._broken(point, free, least, most) * (sides == 0)
+            broken = self._broken(point, free, least, most)
             wrong = (weights * sides < 0) & is_range
             if not (broken.any() or wrong.any()):
+                return Solution(self._root @ point, weights / self._norms, sides)
+            are_at_odds = (broken * sides).any()
+            sides = np.where(broken, broken, sides * ~wrong)
+            if are_at_odds or np.count_nonzero(sides) > len(free):
                 break
-            sides = sides * ~wrong + broken
-            if np.count_nonzero(sides) > len(free):
-                sides = self._find_sides(suspects, free, least, most)
-                point, weights = self._on(sides, free, least, most)
-                break
-            suspects |= sides != 0
-        else:
-            sides = self._find_sides(suspects, free, least, most)
-            point, weights = self._on(sides, free, least, most)
+            suspects |= broken != 0
+        sides = self._find_sides(suspects, free, least, most)
+        point, weights = self._on(sides, free, least, most)
         return Solution(self._root @ point, weights / self._norms, sides)
 
     def _on(

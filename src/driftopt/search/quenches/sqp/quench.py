@@ -14,7 +14,7 @@ from driftopt.objective.ledger import is_infeasible
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.leg import ANY_FINITE_VALUE, Leg
 from driftopt.search.legs.quench import RUNAWAY
-from driftopt.search.quenches.probes import Rest, measure, slope
+from driftopt.search.quenches.probes import Reading, Rest, measure, slope
 from driftopt.search.quenches.qp import Program, Solution
 from driftopt.search.quenches.sqp.curvature import Curvature
 from driftopt.search.quenches.sqp.region import Region, Site
@@ -24,17 +24,23 @@ from driftopt.search.run import Chain
 # Armijo's share of the promised decrease that a step must deliver.
 _SUFFICIENT = 1e-4
 # The radius after a step that delivered most of its promise, as a multiple of that step.
-_GROWTH = 4.0
+_GROWTH = 6.0
 # The least and the greatest share of a failed step to try next.
 _BACKTRACK = 0.1, 0.5
 # A violation weighs this many times its multiplier, and at least this share of the slope.
 _PENALTY, _LEAST_PENALTY = 1.5, 0.1
 # A step is bent until its violations cost this share of its promise, or so many times.
-_STRAY, _BENDS = 0.1, 6
+_STRAY, _BENDS = 0.3, 6
 # In units of the precision. A shorter first step would end the quench before it measured anything.
 _LEAST_FIRST_STEP = 10.0
+# The first model would step this many radii, since constraints take up most of a gradient.
+_BOLDNESS = 30.0
+# Restoration hands back once the region is within this share of the radius.
+_NEAR = 0.5
+# In units of the steepest slope. More would say that a crease leaves its value wholly unknown.
+_MOST_STIFFNESS, _MOST_ERROR = 1e6, 1e-3
 # The first curvature of a fit, as a share of a plain quench's.
-_FIT_GUESS = 1e-2
+_FIT_GUESS = 0.1
 # A metric this far below the width is a coordinate that has rounded to nearly zero.
 _LEAST_METRIC = 1e-6
 # The relative precision of a least violation: in a quench, and in a polish.
@@ -62,7 +68,7 @@ class _Quench:
         self._region = Region(objective, self._metric, central=leg.central)
         self._radius, self._spent = leg.radius, 0
         self._curvature: Curvature | None = None
-        self._remaining, self._stiffness = math.inf, 0.0
+        self._remaining, self._steepest = math.inf, 0.0
         count = len(self._region.lower)
         self._multipliers, self._weights = np.zeros((2, count))
         self._sides = np.zeros(count + len(leg.start), int)
@@ -89,9 +95,13 @@ class _Quench:
         yield from self._differentiate()
         self._curvature = curvature = self._curvature or self._guess_curvature()
         while self._spent < leg.steps and np.abs(self._here.z / self._metric).max() < 10 * RUNAWAY:
+            if self._reading.value == -math.inf:
+                break
             if (plan := self._plan(curvature)) is None:
                 return self._tangent.admits(self._here)
             length, error = np.abs(plan.solution.step).max(), self._error()
+            if plan.promise < -error and not self._tangent.admits(self._here):
+                return False
             self._remaining = plan.promise
             if not (length > leg.precision and plan.promise > error):
                 break
@@ -105,42 +115,40 @@ class _Quench:
 
     def _try(self, plan: _Plan, curvature: Curvature, error: float) -> Chain[bool]:
         """Take the step if it delivers, and set the radius by how it did."""
-        here, length = self._here, np.abs(plan.solution.step).max()
-        there = self._bend(plan)
-        self._spent, gain = self._spent + 1, -math.inf
+        there, length = self._bend(plan), np.abs(plan.solution.step).max()
+        level = self._merit() - self._surcharge(there)
+        threshold = min(level - _SUFFICIENT * plan.promise + error, ANY_FINITE_VALUE)
+        reading = Reading(there.z, math.inf, None)
         if np.isfinite(there.violations).all():
-            level = self._merit() - self._surcharge(there)
-            threshold = min(level - _SUFFICIENT * plan.promise + error, ANY_FINITE_VALUE)
-            reading = yield from measure(there.z, threshold)
+            reading = yield from self._read(there, threshold)
             if reading.value == math.inf and there.violations.any() and self._keep_inside():
                 return False
-            gain = level - reading.value
-        if gain == -math.inf or not reading.value <= threshold:
-            vertex = (
-                plan.descent / (2 * (plan.descent - gain))
-                if plan.descent > gain > -math.inf
-                else 0.25
-            )
+        gain = level - reading.value
+        if not reading.value <= threshold:
+            curvature.stiffen(plan.solution.step, plan.promise - gain)
+            is_parabola = plan.descent > gain > -math.inf
+            vertex = plan.descent / (2 * (plan.descent - gain)) if is_parabola else 0.25
             self._radius = length * min(max(vertex, _BACKTRACK[0]), _BACKTRACK[1])
             return False
         if gain > 0.5 * plan.promise:
             self._radius = max(self._radius, _GROWTH * length)
         elif gain < 0.1 * plan.promise:
             self._radius = length / 2
-        old, tangent = self._slope, self._tangent
-        self._here, self._reading, self._tangent = there, reading, self._region.tangent(there)
-        if reading.value > -math.inf:
-            yield from self._differentiate()
-            with np.errstate(all="ignore"):
-                new = self._slope
-                if old.jacobian is None or new.residuals is None:
-                    change = new.gradient - old.gradient
-                else:
-                    change = new.gradient - 2 * np.dot(new.residuals, old.jacobian)
-                turn = self._multipliers @ (self._tangent.jacobian - tangent.jacobian)
-                change = change * self._metric - turn
-            curvature.learn((there.z - here.z) / self._metric, change, self._known)
+        yield from self._advance(there, reading, curvature)
         return True
+
+    def _advance(self, there: Site, reading: Reading, curvature: Curvature) -> Chain[None]:
+        step, old, tangent = (there.z - self._here.z) / self._metric, self._slope, self._tangent
+        self._here, self._reading, self._tangent = there, reading, self._region.tangent(there)
+        if reading.value == -math.inf:
+            return
+        yield from self._differentiate()
+        with np.errstate(all="ignore"):
+            new, before = self._slope, old.gradient
+            if new.residuals is not None and old.jacobian is not None:
+                before = 2 * np.dot(new.residuals, old.jacobian)
+            turn = self._multipliers @ (self._tangent.jacobian - tangent.jacobian)
+            curvature.learn(step, (new.gradient - before) * self._metric - turn, self._known)
 
     @np.errstate(all="ignore")
     def _plan(self, curvature: Curvature) -> _Plan | None:
@@ -156,8 +164,7 @@ class _Quench:
         if not (left <= tangent.tolerance + reach * tangent.norms).all():
             return None
         self._sides, self._multipliers = solution.sides, solution.multipliers[: len(left)]
-        if steepest:
-            self._stiffness = float(hessian.diagonal().max())
+        self._steepest = max(self._steepest, steepest)
         # Powell's weights, which follow the multipliers down by halves.
         needed = _PENALTY * np.abs(self._multipliers) + _LEAST_PENALTY * steepest / tangent.norms
         self._weights = np.maximum(needed, (self._weights + needed) / 2)
@@ -210,7 +217,7 @@ class _Quench:
         arrived = False
         for site, tangent in steps:
             is_dear, self._here, self._tangent = tangent is not self._tangent, site, tangent
-            if near and (site.violations <= 0.3 * near * tangent.norms).all():
+            if near and (site.violations <= _NEAR * near * tangent.norms).all():
                 arrived = True
                 break
             if is_dear:  # So that the budgets bound the calls of the constraints too.
@@ -223,23 +230,28 @@ class _Quench:
         leg, constraints = self._leg, self._region.constraints
         if not self._tangent.admits(self._here) and self._reading.value > -math.inf:
             is_feasible = yield from self._restore()
-            if not is_feasible and not self._objective.ledger.leader[0] <= 1e150:
+            if not is_feasible and is_infeasible(self._objective.ledger.leader[0]):
                 # It may be the answer, which is to have the least `maxcv`.
                 self._tangent = self._region.tangent(self._here)
                 precision = _VIOLATION_PRECISION[bool(leg.central)]
                 yield from self._restore(units=np.ones_like(self._weights), least_gain=precision)
-        z, value = self._here.z, self._reading.value
-        if value == math.inf:
-            return Rest(z, value)
-        value = constraints.rank(self._region.space.chart.to_x(z), value)
+        z, curvature = self._here.z, self._curvature
+        value = constraints.rank(self._region.space.chart.to_x(z), self._reading.value)
         if is_infeasible(value):
             error = 10 * _VIOLATION_PRECISION[bool(leg.central)] * value
             return Rest(z, value, stiffness=1.0, error=error)
-        with np.errstate(all="ignore"):
-            error = 6 * float(np.abs(self._multipliers) @ self._tangent.tolerance)
-            softness = np.divide(1, self._curvature.typical) if self._curvature else math.inf
-        remaining = self._remaining if self._remaining >= 0 else 0.0
-        return Rest(z, value, float(softness), self._stiffness, remaining, error)
+        if curvature is None:
+            return Rest(z, value)
+        # Another point may use the whole tolerance, while this one keeps inside by as much.
+        error = 6 * float(np.abs(self._multipliers) @ self._tangent.tolerance)
+        return Rest(
+            z,
+            value,
+            1 / float(curvature.typical) if curvature.typical else math.inf,
+            min(float(curvature.greatest), _MOST_STIFFNESS * self._steepest),
+            max(0.0, self._remaining),
+            min(_MOST_ERROR * self._steepest, error),
+        )
 
     def _keep_inside(self) -> bool:
         """Whether that is new."""
@@ -250,8 +262,13 @@ class _Quench:
         return True
 
     def _measure(self) -> Chain[None]:
+        self._reading = yield from self._read(self._here, ANY_FINITE_VALUE)
+
+    def _read(self, site: Site, threshold: float) -> Chain[Reading]:
         self._spent += 1
-        self._reading = yield from measure(self._here.z, ANY_FINITE_VALUE)
+        reading = yield from measure(site.z, threshold)
+        is_undefined = reading.value == -math.inf and site.violations.any()
+        return reading._replace(value=math.inf) if is_undefined else reading
 
     def _differentiate(self) -> Chain[None]:
         leg, metric = self._leg, self._metric
@@ -268,7 +285,7 @@ class _Quench:
     def _guess_curvature(self) -> Curvature:
         leg, steepest = self._leg, float(np.abs(self._gradient).max()) or 1.0
         least = _LEAST_FIRST_STEP * leg.precision / steepest
-        softness = min(max(leg.softness, least), leg.radius / steepest)
+        softness = min(max(leg.softness, least), _BOLDNESS * leg.radius / steepest)
         share = _FIT_GUESS if self._objective.fits else 1
         return Curvature(share / softness, len(self._metric))
 

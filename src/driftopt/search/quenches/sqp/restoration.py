@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftopt.objective.objective import Objective
 from driftopt.search.quenches.qp import Program
 from driftopt.search.quenches.sqp.region import Region, Site, Tangent
 
@@ -13,7 +12,7 @@ _FIRST_RADIUS = 0.5
 # The weight of a step's length, which only picks the shortest of steps that are as good.
 _THRIFT = 1e-4
 # A Jacobian serves again if its last step left at most this share of the violation.
-_CONTRACTION = 0.2
+_CONTRACTION = 0.3
 _MOST_STEPS = 300
 _SLOW_STEPS = 3
 
@@ -25,14 +24,13 @@ def restore(
     *,
     units: np.ndarray | None = None,
     least_gain: float = 1e-2,
-    is_fresh: bool = True,
 ) -> Iterator[tuple[Site, Tangent]]:
     """Lower the greatest violation, and give each site that is reached, with the latest tangent.
 
     Violations count as distances, unless they have `units`. It ends at a feasible site, or when
-    steps gain less than the share `least_gain`. Unless it `is_fresh`, the tangent is from nearby.
+    steps gain less than the share `least_gain`.
     """
-    radius, slow = _FIRST_RADIUS, 0
+    radius, slow, is_fresh = _FIRST_RADIUS, 0, True
     sides = np.zeros(2 * len(site.values) + len(site.z), int)
     for _ in range(_MOST_STEPS):
         if tangent.admits(site) or slow >= _SLOW_STEPS:
@@ -57,20 +55,6 @@ def restore(
             yield site, tangent
         if not is_fresh and gain < 1 - _CONTRACTION and not tangent.admits(site):
             tangent, is_fresh = region.tangent(site), True
-
-
-def repair(objective: Objective, points: np.ndarray) -> np.ndarray:
-    """Each row, moved into the region if it can be. Chance would never meet an equality."""
-    region, repaired, tangent = Region(objective, objective.space.width), points.copy(), None
-    if not (region.lower == region.upper).any() and not objective.noise:
-        return points
-    for row, z in enumerate(points):
-        site = region.at(z)
-        if site.violations.any() and np.isfinite(site.violations).all():
-            tangent = tangent or region.tangent(site)
-            for reached, _ in restore(region, site, tangent, is_fresh=False):
-                repaired[row] = reached.z
-    return repaired
 
 
 def _distances(region: Region, tangent: Tangent) -> np.ndarray:
