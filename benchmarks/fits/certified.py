@@ -26,7 +26,8 @@ LEGEND = (
     "The error is the worst seed's, relative to the certified sum of squares. Digits are those "
     "that every standard deviation shares with the certified one, for the worst seed. Evaluations "
     "are the median. A false success is one reported on a run that missed the sum. SciPy makes "
-    "one local fit, with its tolerances at 1e-15."
+    "one local fit, with its tolerances at 1e-15. Lanczos1's sum is at the level of rounding, so "
+    f"it counts as solved within {ABSOLUTE_TOLERANCE}."
 )
 
 
