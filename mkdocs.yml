@@ -21,7 +21,7 @@ nav:
       - lmfit: lmfit.md
       - Constraints: constraints.md
       - Long runs and clusters: long-runs.md
-      - Plots: plots.md
+      - Plots and reports: plots.md
       - The command line: command-line.md
       - How Hopping works: hopping.md
   - Minibatches:

@@ -33,7 +33,7 @@ def test_the_site_builds_with_every_public_name_and_nothing_from_another_host(tm
     pages = "".join(page.read_text() for page in tmp_path.glob("*.html"))
     assert re.findall(r'<(?:img|link|script)[^>]*"(?:https?:)?//[^>]*>', pages) == []
 
-    modules = ["", ".optax", ".plot", ".problems", ".theory", ".torch"]
+    modules = ["", ".optax", ".plot", ".problems", ".report", ".theory", ".torch"]
     public = {
         f"driftopt{module}.{name}"
         for module in modules

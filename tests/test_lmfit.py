@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import driftopt
-from driftopt.api.lmfit import lmfit_minimize
-from driftopt.api.scipy_method import scipy_method
+from driftopt import lmfit_minimize, scipy_method
 
 T = np.linspace(0, 10, 60)
 Y = 2 * np.sin(5 * T) + 1 + np.random.default_rng(0).normal(0, 0.1, 60)

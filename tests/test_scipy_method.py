@@ -11,8 +11,7 @@ from scipy import optimize, sparse
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, OptimizeWarning
 
 import driftopt
-from driftopt import Status
-from driftopt.api.scipy_method import scipy_method
+from driftopt import Status, scipy_method
 
 minimize = partial(optimize.minimize, method=scipy_method)
 DEEP, _, SHALLOW = np.sort(np.roots([4, 0, -4, 0.3]).real)  # Where one coordinate is flat.
