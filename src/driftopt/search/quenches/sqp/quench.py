@@ -164,7 +164,8 @@ class _Quench:
         if not (left <= tangent.tolerance + reach * tangent.norms).all():
             return None
         self._sides, self._multipliers = solution.sides, solution.multipliers[: len(left)]
-        self._steepest = max(self._steepest, steepest)
+        per_width = np.abs(gradient / self._metric * region.space.width).max()
+        self._steepest = max(self._steepest, float(per_width))
         # Powell's weights, which follow the multipliers down by halves.
         needed = _PENALTY * np.abs(self._multipliers) + _LEAST_PENALTY * steepest / tangent.norms
         self._weights = np.maximum(needed, (self._weights + needed) / 2)
