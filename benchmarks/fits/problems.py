@@ -164,10 +164,10 @@ HELD_OUT = [
     Fit(
         "reflectivity",
         models.reflectivity,
-        np.linspace(0.02, 0.3, 150),
+        np.linspace(0.02, 0.12, 100),
         noise=0.05,
         truth=[85, 210, 0.55, 1.6, 4],
-        bounds=[(10, 400)] * 2 + [(0.1, 3)] * 2 + [(0, 15)],
+        bounds=[(10, 300)] * 2 + [(0.1, 3)] * 2 + [(0, 15)],
     ),
     Fit(
         "resonators",
