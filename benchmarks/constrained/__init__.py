@@ -1,0 +1,1 @@
+"""Problems with constraints, beside differential evolution and restarted SLSQP."""
