@@ -1,5 +1,7 @@
 """The paper's update, and the two departures from it that a search may ask for."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -16,7 +18,7 @@ def tame(gradient: jax.Array, limit: jax.Array) -> jax.Array:
     return jnp.clip(gradient, -limit, limit)
 
 
-def reflect(w: jax.Array, lower: jax.Array, upper: jax.Array) -> jax.Array:
+def reflect(w: Any, lower: Any, upper: Any, xp: Any = jnp) -> Any:
     """Mirror `w` into the bounds. A step longer than the box is wide ends on a face."""
-    mirrored = jnp.where(w < lower, 2 * lower - w, jnp.where(w > upper, 2 * upper - w, w))
-    return jnp.clip(mirrored, lower, upper)
+    mirrored = xp.where(w < lower, 2 * lower - w, xp.where(w > upper, 2 * upper - w, w))
+    return xp.clip(mirrored, lower, upper)

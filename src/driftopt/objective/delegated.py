@@ -50,7 +50,8 @@ class Delegated(Plain):
                 ledger.grant(1)
             value, gradient = next(answers)
             ledger.record(x, value)
-            ledger.njev += function.jac is True or (callable(function.jac) and gradient is not None)
+            has_gradient = gradient is not None and len(gradient) > function.length
+            ledger.njev += function.jac is True or has_gradient
             values.append(value)
             gradients.append(gradient)
             if self._journal and (not function.vectorized or len(values) == len(granted)):

@@ -25,6 +25,7 @@ class Function:
     narrow: bool = False  # It must get the dtypes of x0, and not float64.
     needs_jax_arrays: bool = False
     batched: bool = False  # The first of `args` is a batch of data.
+    length: int = 0  # How many `terms` a value has.
 
     def on(self, batch: Any) -> Function:
         """The same function, for this batch."""
@@ -49,11 +50,6 @@ class Function:
             )
         return returned[0], returned[1]
 
-    @property
-    def has_slopes(self) -> bool:
-        """Whether a call gives more than a value."""
-        return bool(self.jac)
-
     def settled(self, returned: Any) -> Function:
         """The function as its first call has shown it to be."""
         return self
@@ -65,6 +61,10 @@ class Function:
     def values(self, returned: Any, count: int) -> np.ndarray:
         """The objective at each of `count` points."""
         return read_values(returned, count)
+
+    def terms(self, returned: Any, count: int) -> list[Any]:
+        """For each point, the numbers that its value is made of, if there are several."""
+        return [None] * count
 
     def slopes(self, returned: Any, gradient: Any, count: int) -> np.ndarray:
         """What a descent needs beside the value, flat, or if vectorized as one row per point."""

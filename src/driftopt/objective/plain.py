@@ -48,7 +48,7 @@ class Plain:
     def evaluate(
         self, points: np.ndarray, thresholds: list[float] | None
     ) -> tuple[list[float], list[Any]]:
-        """Values, and `Function.slopes` (else None) wherever a value is within its threshold."""
+        """Values, each with `Function.slopes` if it is within its threshold, or else `terms`."""
         evaluate = self._evaluate_together if self.function.vectorized else self._evaluate_each
         with jax.enable_x64(self.function.x64):
             return evaluate(points, thresholds)
@@ -67,8 +67,10 @@ class Plain:
             ledger.record(x, value)
             ledger.njev += function.jac is True
             values.append(value)
-            wanted = thresholds is not None and value <= thresholds[row] and function.has_slopes
-            gradients.append(self._slopes(x, gradient) if wanted else None)
+            if thresholds and function.jac and value <= thresholds[row]:
+                gradients.append(self._slopes(x, gradient))
+            else:
+                gradients += function.terms(self.returned, 1) if thresholds else [None]
         return values, gradients
 
     def _evaluate_together(
@@ -82,9 +84,12 @@ class Plain:
         ledger.njev += len(granted) * (function.jac is True)
         if len(granted) < len(points):
             raise Halt
-        if thresholds and function.has_slopes and np.less_equal(values, thresholds).any():
-            return values, list(self._slopes(points, gradient))
-        return values, [None] * len(points)
+        answers = function.terms(self.returned, len(points))
+        if thresholds and function.jac and (wanted := np.less_equal(values, thresholds)).any():
+            slopes = self._slopes(points, gradient)
+            for row in np.flatnonzero(wanted):
+                answers[row] = slopes[row]
+        return values, answers
 
     def _slopes(self, x: np.ndarray, gradient: Any) -> np.ndarray:
         function, count = self.function, len(x) if x.ndim == 2 else 1

@@ -27,12 +27,7 @@ class SumOfSquares:
 class Residuals(Function):
     """In place of a gradient it gives the residuals, and after them any Jacobian, in one vector."""
 
-    length: int = 0  # How many there are, once that is known.
     name: str = "The residual function"
-
-    @property
-    def has_slopes(self) -> bool:
-        return True
 
     def settled(self, returned: Any) -> Residuals:
         length, size = self.output(returned).size, self.layout.size
@@ -51,11 +46,12 @@ class Residuals(Function):
         rows = self.rows(returned, count)
         return np.einsum("ij,ij->i", rows, rows)
 
+    def terms(self, returned: Any, count: int) -> list[Any]:
+        return list(self.rows(returned, count).copy())  # The user may fill the same array again.
+
     def slopes(self, returned: Any, gradient: Any, count: int) -> np.ndarray:
-        parts = [self.rows(returned, count)]
-        if self.jac:
-            parts.append(self.flat_gradient(gradient).reshape(count, -1))
-        joined = np.concatenate(parts, axis=1)
+        jacobians = self.flat_gradient(gradient).reshape(count, -1)
+        joined = np.concatenate([self.rows(returned, count), jacobians], axis=1)
         return joined if self.vectorized else joined[0]
 
     def parts(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

@@ -8,7 +8,7 @@ import numpy as np
 from driftopt.objective.objective import Objective
 from driftopt.objective.space import Space
 from driftopt.search.legs.leg import Lane, Leg
-from driftopt.search.minima import RESOLUTION, Bottom
+from driftopt.search.minima import Bottom
 from driftopt.search.quenches.levenberg import levenberg
 from driftopt.search.quenches.probes import Rest
 from driftopt.search.quenches.sqp import sqp
@@ -23,6 +23,7 @@ _ROUNDINGS = 256
 _PROBE_LENGTHS = (1e-2, 1e-4, 1e-6)
 _POLISH_ROUNDS = 8
 _POLISH_CALM = 4
+_FIT_DOUBT = 1e-6
 
 
 def quench_leg(objective: Objective, start: np.ndarray, **settings: Any) -> Leg:
@@ -55,7 +56,7 @@ def rest_of(lane: Lane) -> Rest:
 def bottom_of(leg: Leg, rest: Rest, shortfall: float = 0.0) -> Bottom:
     """Where a leg ended, perhaps as much as `shortfall` above the minimum."""
     error = _ROUNDINGS * leg.epsilon * abs(rest.value) + 2 * leg.noise + rest.error
-    uncertainty = error + rest.stiffness * RESOLUTION**2
+    uncertainty = error + rest.stiffness * rest.resolution**2
     if rest.remaining < math.inf:
         uncertainty += min(leg.patience * rest.remaining, shortfall)
     if not uncertainty < math.inf:
@@ -90,13 +91,19 @@ def polish(objective: Objective, bottom: Bottom) -> Chain[Bottom]:
         rest = yield from descend(objective, leg)
         if not rest.value < math.inf:
             break
-        stiffness = stiffness or (0.0 if attempt % 2 else rest.stiffness)
+        if objective.fits or not (stiffness or attempt % 2):
+            stiffness = rest.stiffness
         gain = bottom.value - rest.value
         floor = bottom_of(leg, rest._replace(stiffness=stiffness)).uncertainty
         converged = attempt > 0 and gain <= floor
         if gain < 0:
             rest = rest._replace(z=bottom.z, value=bottom.value)
-        bottom = Bottom(rest.z, rest.value, max(floor, gain), softness, stiffness, True, converged)
-        if converged:
+        # A fit that is still falling must not pass for as good as any other.
+        doubt = max(floor, min(gain, _FIT_DOUBT * rest.value) if objective.fits else gain)
+        bottom = Bottom(rest.z, rest.value, doubt, softness, stiffness, True, converged)
+        # The quench of a fit needs no other metric, so only a record is worth more rounds.
+        if converged or (
+            attempt and objective.fits and rest.value - floor > objective.ledger.value
+        ):
             break
     return bottom

@@ -67,6 +67,27 @@ RELEASE = 0.02
 #: The values that a scan tries along its axis. They cost about as much as a short quench.
 SCAN_POINTS = 12
 
+# Fits. These were chosen on the problems of `benchmarks/fits`, but for those held out.
+
+#: Hops without a record before a walk gives up: so many, and more for each parameter.
+STALE_FIT_HOPS, STALE_PER_PARAMETER = 6, 1.0
+#: A slide's heat, over a kick's. At 1 it would raise the sum of squares by itself along each axis.
+SLIDE_HEAT = 10.0
+#: Along a valley that the data do not see, it spreads this far.
+LONGEST_SLIDE = 0.3
+#: A move may look at so many points, and more where gradients are dear: a third of a quench.
+LOOKS, LOOKS_PER_GRADIENT = 4, 4
+#: The fewest and the most values that a relocation tries along one axis.
+RELOCATIONS = 8, 48
+#: It looks no further once a point promises this share of the sum of squares.
+GOOD_PROMISE = 0.1
+#: Each try of an axis, from one minimum, lowers the logarithm of its odds by this.
+RETRY_DELAY = 5.0
+#: A change counts as novel by at least this share, so that a near miss of home promises little.
+LEAST_NOVELTY = 0.3
+#: The worth of a match that needs the opposite sign, which a phase gives but a bound may forbid.
+WRONG_SIGN = 0.25
+
 # The trend.
 
 #: It is fitted through this many of the latest minima for each dimension,

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftopt.search import referee
 from driftopt.search.descent import polish
-from driftopt.search.hopping import constants, moves
+from driftopt.search.hopping import constants, fitting, moves
 from driftopt.search.hopping.cloud import Condensation
 from driftopt.search.hopping.portfolio import Portfolio
 from driftopt.search.hopping.review import polish_lowest, review
@@ -26,8 +26,14 @@ class Explorer:
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, *, leads: bool) -> None:
         self._run, self._rng, self._keep = run, rng, keep
         dimension = run.space.dimension
-        self._portfolio = Portfolio([move(run.objective, rng) for move in moves.MOVES])
+        self._fitting = run.objective.fits and not run.objective.constraints
+        kinds = fitting.MOVES if self._fitting else moves.MOVES
+        self._portfolio = Portfolio([move(run.objective, rng) for move in kinds])
         self._patience = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * dimension
+        if self._fitting:
+            self._patience = constants.STALE_FIT_HOPS + constants.STALE_PER_PARAMETER * dimension
+        # A fit's screens look as widely, and know better what to look for.
+        self._sweeps = dimension <= constants.SWEEP_DIMENSIONS and not self._fitting
         self._spacing = 0.0
         self._cloud_size = constants.FIRST_CLOUD * (4 + int(3 * math.log(dimension)))
         self._walk: Walk | None = None
@@ -53,6 +59,10 @@ class Explorer:
     def _cloud_share(self) -> float:
         if self._lowest_cloud.beats(self._lowest_walk):
             return constants.LEADING_SHARE
+        if self._fitting and (entries := self._run.minima.entries):
+            best = entries[0].bottom  # Clouds help a fit only where its Jacobian fails.
+            is_smooth = best.stiffness and (best.converged or not best.polished)
+            return 0.0 if is_smooth else constants.ROUGH_SHARE
         return constants.ROUGH_SHARE if self._rough else constants.SMOOTH_SHARE
 
     def _step_walk(self) -> Chain[None]:
@@ -85,7 +95,7 @@ class Explorer:
 
     def _wants_sweep(self) -> bool:
         run, ledger = self._run, self._run.ledger
-        if run.space.dimension > constants.SWEEP_DIMENSIONS:
+        if not self._sweeps:
             return False
         if run.outcomes.runs >= constants.SWEEP_AFTER:
             return True
@@ -139,8 +149,7 @@ class Explorer:
             self._rough |= not outcome.converged
         yield from polish_lowest(run, self._keep)
         if not ledger.noisy:
-            thorough = swept or run.space.dimension > constants.SWEEP_DIMENSIONS
-            outcome = replace(self._sharpened(outcome), thorough=thorough)
+            outcome = replace(self._sharpened(outcome), thorough=swept or not self._sweeps)
         run.conclude(outcome)
         if not run.is_island:
             yield from review(run, self._rng, self._keep)

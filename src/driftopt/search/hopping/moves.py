@@ -38,6 +38,20 @@ class Move:
     def learn(self, *, returned: bool, improved: bool) -> None:
         """Take note of whether the hop fell back into a known minimum, or found a lower one."""
 
+    def _line(self, z: np.ndarray, axis: int, count: int) -> np.ndarray:
+        """Copies of `z`, with one coordinate spread evenly over its whole range."""
+        points = np.tile(z, (count, 1))
+        quantiles = (np.arange(count) + self.rng.random()) / count
+        points[:, axis] = self.space.draw(self.rng, quantiles, axis)
+        return points
+
+    def _scan(self, z: np.ndarray, axis: int) -> Chain[np.ndarray]:
+        """The best point of a line, but for the nearest, which would only lead back."""
+        points = self._line(z, axis, constants.SCAN_POINTS)
+        points = points[np.abs(points[:, axis] - z[axis]).argsort()[1:]]
+        values = yield points
+        return points[values.argmin()]
+
 
 class Kick(Move):
     """One Langevin step. At a minimum the gradient is zero, so it is pure noise, and free.
@@ -52,7 +66,7 @@ class Kick(Move):
 
     def depart(self, outlook: Outlook) -> Chain[Departure]:
         yield from ()
-        home, length = outlook.home, self.rng.lognormal(math.log(self._heat), constants.JITTER)
+        home, length = outlook.home, self._length()
         noise = self.rng.standard_normal(len(home.z))
         return _near(home, home.z + length * self.space.width * noise, length)
 
@@ -62,6 +76,9 @@ class Kick(Move):
         self._returned = returned
         heat = self._heat * math.exp(self._gain * (returned - constants.RETURNS))
         self._heat = min(max(heat, SAME_PLACE / 100), 1.0)
+
+    def _length(self) -> float:
+        return self.rng.lognormal(math.log(self._heat), constants.JITTER)
 
 
 class Squeeze(Kick):
@@ -94,16 +111,10 @@ class Scan(Move):
         self._axes: list[int] = []
 
     def depart(self, outlook: Outlook) -> Chain[Departure]:
-        home, count = outlook.home, constants.SCAN_POINTS
+        home = outlook.home
         self._axes = self._axes or self.rng.permutation(len(home.z)).tolist()
-        axis = self._axes.pop()
-        line = self.space.draw(self.rng, (np.arange(count) + self.rng.random()) / count, axis)
-        # The nearest would only lead back.
-        line = line[np.abs(line - home.z[axis]).argsort()[1:]]
-        points = np.empty((len(line), len(home.z)))
-        points[:], points[:, axis] = home.z, line
-        values = yield points
-        return _near(home, points[values.argmin()], 1 / count)
+        start = yield from self._scan(home.z, self._axes.pop())
+        return _near(home, start, 1 / constants.SCAN_POINTS)
 
 
 class Fresh(Move):

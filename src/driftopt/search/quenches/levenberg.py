@@ -1,58 +1,197 @@
-"""The quench of a least-squares problem: Levenberg-Marquardt within the bounds."""
+"""The quench of a fit: Levenberg-Marquardt within the bounds. Lengths are in widths.
+
+Between hops it only has to choose a basin, so it ends early and keeps off the bounds: an amplitude
+that is exactly 0 hides the other parameters of its peak. A polish, `leg.central`, does neither.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.leg import ANY_FINITE_VALUE, Leg
-from driftopt.search.quenches.probes import Rest, measure, slope
+from driftopt.search.legs.quench import RUNAWAY
+from driftopt.search.quenches.probes import Reading, Rest, measure, slope
 from driftopt.search.run import Chain
 
 
+class _Style(NamedTuple):
+    damping: float  # At first, as a share of each axis's curvature.
+    reach: float  # The share of the way to a bound that one step may go.
+    least_gain: float  # The share of the value that an iteration must gain,
+    calm: int  # or it ends after this many in a row that do not.
+
+
+_HOP, _POLISH = _Style(0.1, 0.9, 1e-3, 1), _Style(1e-10, 1.0, 1e-12, 2)
+# It gives up when this many more iterations like the last would not make it matter.
+_PATIENCE = 30.0
+# After so many iterations it is crawling, and must be on its way to the best value yet.
+_CRAWL, _CRAWL_PATIENCE = 20, 300.0
+# What is left to gain in the end is taken to be this many times the last gain.
+_SHORTFALL = 3.0
+# A correction for the curve of a valley is trusted up to this share of its step.
+_LONGEST_BEND = 0.5
+# How near a polish comes to a minimum, in widths.
+_RESOLUTION = 1e-11
+# The share of a sum of squares that a model may lose to terms that cancel.
+_CANCELLATION = 1e-10
+
+
 def levenberg(objective: Objective, leg: Leg) -> Chain[Rest]:
-    space, width = objective.space, objective.space.width
     here = yield from measure(leg.start, ANY_FINITE_VALUE)
     if here.value == math.inf:
         return Rest(here.z, math.inf)
-    damping, scale, calm, spent = 1e-2, np.zeros(len(width)), 0, 0
-    stiffness, remaining = 0.0, math.inf
-    while True:
-        gradient, _, jacobian = yield from slope(objective, here, central=leg.central)
-        with np.errstate(all="ignore"):
-            jacobian, gradient = jacobian * width, gradient * width / 2
-            normal = jacobian.T @ jacobian
-        if not np.isfinite(normal).all() or not gradient.any():
+    length = objective.plain.function.length
+    style = _POLISH if leg.central else _HOP
+    descent, calm, gain = _Descent(objective, here, style), 0, 0.0
+    for iteration in range(leg.steps):
+        before = descent.here.value
+        yield from descent.iterate(central=leg.central)
+        value = descent.here.value
+        gain = before - value
+        enough = max(leg.tolerance, style.least_gain * value, (value - leg.bar) / _PATIENCE)
+        if iteration >= _CRAWL:
+            enough = max(enough, (value - objective.ledger.value) / _CRAWL_PATIENCE)
+        calm = calm + 1 if gain <= min(enough, (value - leg.goal) / _PATIENCE) else 0
+        if descent.is_timid and value < leg.bar and iteration < _CRAWL:
+            calm = 0
+        if calm >= style.calm or not gain:
             break
-        scale = np.maximum(scale, normal.diagonal())
-        stiffness = 2 * normal.diagonal().max()
-        free = ~(
-            (here.z <= space.lower) & (gradient > 0) | (here.z >= space.upper) & (gradient < 0)
-        )
-        growth = 2.0
-        while True:
-            matrix = normal * free * free[:, None] + np.diag(
-                damping * (scale + 1e-12 * scale.max())
-            )
-            _, step, failed = dposv(matrix, -gradient * free)
-            z = space.clip(here.z + step * width)
-            step = (z - here.z) / width
-            promise = -step @ (2 * gradient + normal @ step)
-            spent += 1
-            if spent > leg.steps or (not failed and np.abs(step).max() <= leg.precision * 1e-3):
-                return Rest(here.z, here.value, 1 / stiffness, stiffness, 0.0)
-            if not failed and promise > 0:
-                there = yield from measure(z, here.value)
+    here, stiffness = descent.here, descent.stiffness
+    error = _SHORTFALL * min(gain, style.least_gain * here.value) + _CANCELLATION * here.value
+    # Residuals are rounded as the model's values are, which may be far larger.
+    error += 8 * objective.epsilon * math.sqrt(here.value) * math.sqrt(stiffness / length)
+    resolution = max(_RESOLUTION, objective.granularity)
+    return Rest(here.z, here.value, math.inf, stiffness, gain, error, resolution)
+
+
+class _Descent:
+    """A point, and the linear model of the residuals there."""
+
+    def __init__(self, objective: Objective, here: Reading, style: _Style) -> None:
+        self.here, self.stiffness = here, 0.0
+        self._objective, self._space = objective, objective.space
+        self._damping, self._reach = style.damping, style.reach
+        # The greatest curvature yet along each axis, so that one that has gone flat stays damped.
+        self._scale = np.zeros(len(here.z))
+        self.is_timid = False  # Whether the last step went so well that a longer one was due.
+
+    def iterate(self, *, central: bool) -> Chain[None]:
+        """Take a Jacobian, and go as far down as it leads."""
+        objective, before = self._objective, self.here.value
+        _, residuals, jacobian = yield from slope(objective, self.here, central=central)
+        if not self._adopt(residuals, jacobian):
+            return
+        step = yield from self._step()
+        # A differenced Jacobian is dear, so it is used again while that is the cheaper way down.
+        rate = (before - self.here.value) / objective.gradient_cost
+        while step is not None and not (central or objective.has_gradient):
+            self._update(step)
+            step = yield from self._step_again(rate)
+
+    def _step(self) -> Chain[np.ndarray | None]:
+        """Damp more and more until a step gains. None means that nothing is left to gain."""
+        here, growth = self.here, 2.0
+        while self._damping < 1e30:
+            step, promise = self._propose(self._gradient)
+            if 0 <= promise <= self._objective.epsilon * here.value:
+                break
+            if promise > 0:
+                there = yield from self._try(step)
+                if there.value >= here.value and (bent := self._bent(step, there)) is not None:
+                    step, there = bent, (yield from self._try(bent))
                 if there.value < here.value:
-                    break
-            damping, growth = damping * growth, 2 * growth
-        gain = here.value - there.value
-        damping *= max(1 / 5, 1 - (2 * min(gain / promise, 1) - 1) ** 3)
-        here, remaining = there, gain
-        enough = max(leg.tolerance, (here.value - leg.bar) / leg.patience)
-        slack = max(min(enough, (here.value - leg.goal) / leg.patience), leg.epsilon * here.value)
-        calm = calm + 1 if gain <= slack else 0
-        if calm >= leg.calm:
-            break
-    return Rest(here.z, here.value, 1 / stiffness if stiffness else math.inf, stiffness, remaining)
+                    kept = min((here.value - there.value) / promise, 1)
+                    self._damping *= max(1 / 5, 1 - (2 * kept - 1) ** 3)  # Nielsen's rule.
+                    self.here, self.is_timid = there, kept > 0.9
+                    return step
+            self._damping, growth = max(self._damping, 1e-16) * growth, 2 * growth
+        return None
+
+    def _step_again(self, least_gain: float) -> Chain[np.ndarray | None]:
+        step, promise = self._propose(self._gradient)
+        if not promise > least_gain:
+            return None
+        there = yield from self._try(step)
+        if (gain := self.here.value - there.value) > 0:
+            self.here = there
+            self._damping /= 2 if gain > 0.75 * promise else 1
+        return step if gain > least_gain else None
+
+    def _try(self, step: np.ndarray) -> Chain[Reading]:
+        space = self._space
+        return measure(space.clip(self.here.z + step * space.width), self.here.value)
+
+    @np.errstate(all="ignore")
+    def _adopt(self, residuals: np.ndarray, jacobian: np.ndarray) -> bool:
+        """Whether the Jacobian has a slope to follow."""
+        self._model(residuals, jacobian * self._space.width)
+        curvatures = self._normal.diagonal()
+        if not 0 < (greatest := float(curvatures.max())) < 1e290:
+            return False
+        self.stiffness = 2 * greatest
+        self._scale = np.maximum(self._scale, curvatures + 1e-24 * greatest)
+        return True
+
+    @np.errstate(all="ignore")
+    def _update(self, step: np.ndarray) -> None:
+        """Broyden's least change to the Jacobian that explains the step just taken."""
+        residuals, weights = self._residuals_of(self.here), step * self._scale
+        surprise = residuals - self._residuals - self._jacobian @ step
+        self._model(residuals, self._jacobian + np.outer(surprise, weights / (weights @ step)))
+
+    def _model(self, residuals: np.ndarray, jacobian: np.ndarray) -> None:
+        self._residuals, self._jacobian = residuals, jacobian
+        self._normal, self._gradient = jacobian.T @ jacobian, residuals @ jacobian
+
+    @np.errstate(all="ignore")
+    def _bent(self, step: np.ndarray, there: Reading) -> np.ndarray | None:
+        """A failed step shows how the valley curves. This is the step that allows for that."""
+        curve = self._residuals_of(there) - self._residuals - self._jacobian @ step
+        bent, _ = self._propose(self._gradient + curve @ self._jacobian)
+        is_slight = (bent - step) ** 2 @ self._scale < _LONGEST_BEND**2 * step**2 @ self._scale
+        rest = self._residuals + curve + self._jacobian @ bent
+        return bent if is_slight and rest @ rest < self.here.value else None
+
+    @np.errstate(all="ignore")
+    def _propose(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """The damped step and what the model promises for it, or NaN if there is no such step."""
+        space, z = self._space, self.here.z
+        low, high = ((side - z) / space.width for side in (space.lower, space.upper))
+        diagonal = self._damping * self._scale
+        if self._reach < 1:  # Coleman and Li's term, which slows an axis as it nears its bound.
+            diagonal += np.abs(gradient) / (np.where(gradient > 0, -low, high) + 1e-12)
+            low, high = self._reach * low, self._reach * high
+        else:  # A hair further than the bound, so that rounding cannot leave it short.
+            low, high = (1 + 1e-9) * low, (1 + 1e-9) * high
+        step = _boxed_minimum(self._normal + np.diag(diagonal), gradient, low, high)
+        if not np.abs(step).max() < RUNAWAY:
+            return step, math.nan
+        return step, float(-step @ (2 * gradient + self._normal @ step))
+
+    def _residuals_of(self, reading: Reading) -> np.ndarray:
+        assert reading.slopes is not None
+        return reading.slopes[: len(self._residuals)]
+
+
+def _boxed_minimum(
+    matrix: np.ndarray, gradient: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Minimize a quadratic. Each axis that would leave the box is held, and the rest go again."""
+    held = ((low >= 0) & (gradient > 0)) | ((high <= 0) & (gradient < 0))
+    step = np.zeros(len(gradient))
+    while True:
+        if held.any():
+            fixed, free = step * held, ~held
+            system = matrix * (free & free[:, None]) + np.diag(held)
+            _, step, failed = dposv(system, np.where(held, fixed, -gradient - matrix @ fixed))
+        else:
+            _, step, failed = dposv(matrix, -gradient)
+        if failed:
+            return step * np.nan
+        outside = (step < low) | (step > high)
+        if not outside.any():
+            return step
+        held, step = held | outside, step.clip(low, high)

@@ -8,6 +8,7 @@ import numpy as np
 from driftopt.objective.differences import Differences, difference_gradient
 from driftopt.objective.objective import Objective, Probe
 from driftopt.objective.residuals import Residuals
+from driftopt.search.minima import RESOLUTION
 from driftopt.search.run import Chain
 
 
@@ -20,6 +21,7 @@ class Rest(NamedTuple):
     stiffness: float = 0.0  # The greatest curvature. It is 0 if the quench found no slope.
     remaining: float = math.inf  # The forecast of what is left to gain.
     error: float = 0.0  # How far `value` may be off, beyond its rounding.
+    resolution: float = RESOLUTION  # How far from the minimum `z` may be, in widths.
 
 
 class Reading(NamedTuple):
@@ -60,7 +62,7 @@ def slope(
         if step is None:
             step = objective.difference_step(z, space.width, central=central)
         request = difference_gradient(space, z, level, step, central=central)
-        derivatives = yield from _through_probes(request, np.size(level) if fits else 0)
+        derivatives = yield from _through_probes(request, fits=fits)
     if not np.isfinite(derivatives).all():
         derivatives = np.where(np.isfinite(derivatives), derivatives, 0)
     if not fits:
@@ -69,20 +71,16 @@ def slope(
         return Slope(2 * np.dot(level, derivatives), np.asarray(level), derivatives)
 
 
-def residuals_at(points: np.ndarray, length: int) -> Chain[np.ndarray]:
-    """A row for each point, of NaN where their sum of squares is."""
-    _, slopes = yield Probe(points, [math.inf] * len(points))
-    return np.array([np.full(length, np.nan) if row is None else row[:length] for row in slopes])
+def residuals_at(points: np.ndarray) -> Chain[np.ndarray]:
+    """A row for each point."""
+    return np.array((yield Probe(points, [-math.inf] * len(points)))[1])
 
 
-def _through_probes(request: Differences, length: int) -> Chain[np.ndarray]:
+def _through_probes(request: Differences, *, fits: bool) -> Chain[np.ndarray]:
     points = next(request)
     while True:
-        if length:
-            levels = yield from residuals_at(points, length)
-        else:
-            levels = np.array((yield Probe(points, [-math.inf] * len(points)))[0])
+        values, terms = yield Probe(points, [-math.inf] * len(points))
         try:
-            points = request.send(levels)
+            points = request.send(np.array(terms if fits else values))
         except StopIteration as stop:
             return stop.value
