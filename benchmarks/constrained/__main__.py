@@ -101,6 +101,7 @@ def search(problem, xp, seed, max_evals):
             problem.objective(xp),
             bounds=problem.bounds,
             constraints=NonlinearConstraint(*problem.constraints(xp)),
+            jit=xp is jnp,
             max_evals=max_evals,
             rng=seed,
             progress=False,

@@ -129,6 +129,8 @@ class Condensation:
             return None
         if objective.noise:  # The lowest sample is luck, and the centre is the better guess.
             self._best = space.clip(np.mean(self._means, axis=0) * space.width)
+        if objective.constraints and is_infeasible(self._lowest) and not run.is_infeasible:
+            return Bottom(self._best, math.inf)  # It never found the region, so it is no evidence.
         is_measured = spread < math.inf and not is_infeasible(spread)
         return Bottom(self._best, self._lowest, spread if is_measured else 0.0)
 
