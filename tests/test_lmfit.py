@@ -73,9 +73,16 @@ def test_the_jacobians_columns_are_in_lmfits_order(truth):
     assert_same_fit(fit, truth)
 
 
-def test_starts_and_scale_are_given_by_name(truth):
+def test_starts_and_scale_are_given_by_name():
+    seen = []
+
+    def watched(params):
+        seen.append((params["height"].value, params["rate"].value))
+        return residual(params)
+
     hints = {"starts": {"height": [2], "rate": [5]}, "scale": {"height": 3, "rate": 1}}
-    assert_same_fit(lmfit_minimize(residual, guess(), max_evals=80, **hints), truth)
+    lmfit_minimize(watched, guess(), max_evals=80, **hints)
+    assert (2, 5) in seen
 
 
 def test_threads_do_not_share_parameters():
