@@ -1,8 +1,8 @@
 """Problems with constraints, beside restarted SLSQP and differential evolution.
 
 classic   g01 to g13: the expected cost of a feasible point within 1e-4 of the optimum.
-others    The same on problems that nothing was tuned on.
-stopping  All of them with no target: what is solved, at what cost, and false successes.
+stopping  The same with no target: what is solved, at what cost, and false successes.
+others    Both, on problems that nothing was tuned on. It runs only if it is named.
 
 An evaluation is a distinct point at which the objective, a constraint or a slope is computed.
 """
@@ -78,9 +78,9 @@ def ratio(table, name, base, cost):
     )
 
 
-def stopping(args):
+def stopping(problems, args):
     rows = []
-    for title, problem in chosen(classic.PROBLEMS | others.PROBLEMS, args).items():
+    for title, problem in chosen(problems, args).items():
         rows.append([title])
         for xp in (np, jnp):
             results = [search(problem, xp, seed, args.max_evals) for seed in range(args.stops)]
@@ -114,16 +114,16 @@ def chosen(problems, args):
 
 SECTIONS = {
     "classic": lambda args: race(classic.PROBLEMS, args),
-    "others": lambda args: race(others.PROBLEMS, args),
-    "stopping": stopping,
+    "stopping": lambda args: stopping(classic.PROBLEMS, args),
+    "others": lambda args: [*race(others.PROBLEMS, args), *stopping(others.PROBLEMS, args)],
 }
 
 if __name__ == "__main__":
     parser = options.parser(__doc__)
-    options.add_sections(parser, SECTIONS)
+    parser.add_argument("sections", nargs="*", choices=SECTIONS, default=["classic", "stopping"])
     parser.add_argument("--seeds", type=options.count, default=20, help="for runs to a target")
     parser.add_argument("--stops", type=options.count, default=1, help="seeds with no target")
-    parser.add_argument("--max-evals", type=options.count, help="with no target")
+    parser.add_argument("--max-evals", type=options.count, default=50_000, help="with no target")
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
     parser.add_argument("--problems", nargs="+", metavar="NAME")
     options.print_sections(SECTIONS, parser.parse_args())

@@ -35,7 +35,7 @@ def restore(
     for _ in range(_MOST_STEPS):
         if tangent.admits(site) or slow >= _SLOW_STEPS:
             return
-        scale = _distances(region, tangent) if units is None else units
+        scale = tangent.norms if units is None else units
         worst = _worst(site.violations, tangent, scale)
         step, sides = _propose(region, site, tangent, scale * worst, radius, sides)
         length = np.abs(step).max()
@@ -55,13 +55,6 @@ def restore(
             yield site, tangent
         if not is_fresh and gain < 1 - _CONTRACTION and not tangent.admits(site):
             tangent, is_fresh = region.tangent(site), True
-
-
-def _distances(region: Region, tangent: Tangent) -> np.ndarray:
-    """A row that is nearly flat here must not pass for the furthest by far."""
-    return np.maximum(
-        tangent.norms, 1e-3 * np.minimum(region.constraints.spread, 1e3 * tangent.norms)
-    )
 
 
 @np.errstate(all="ignore")
