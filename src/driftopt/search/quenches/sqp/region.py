@@ -51,7 +51,7 @@ class Region:
     def moved(self, site: Site, step: np.ndarray) -> Site:
         """A step that ends within rounding of a bound ends on it."""
         space, step = self.space, step * self.metric
-        z, hair = site.z + step, 1e-12 * np.abs(step) + 1e-15 * np.abs(site.z)
+        z, hair = site.z + step, 1e-12 * np.abs(step) + 1e-15 * (np.abs(site.z) + self.metric)
         z = np.where(z - hair <= space.lower, space.lower, z)
         return self.at(np.where(z + hair >= space.upper, space.upper, z))
 

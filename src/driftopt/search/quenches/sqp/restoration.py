@@ -79,7 +79,8 @@ def _propose(
     gaps = np.array([region.lower - site.values, site.values - region.upper]) / allowance
     most = np.concatenate([np.full(gaps.size, math.inf), high])
     slope = np.abs(jacobian[gaps.max(axis=0).argmax()]).max()
-    weights = np.append(np.full(size, _THRIFT * min(slope, 1 / radius) / radius + 1e-300), 1)
+    thrift = _THRIFT / size * min(slope, 1 / radius) / radius
+    weights = np.append(np.full(size, thrift + 1e-300), 1)
     solution = Program(np.diag(weights), rows, 1e-7).solve(
         np.zeros(size + 1), np.concatenate([*gaps, low]), most, sides
     )
