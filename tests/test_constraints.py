@@ -130,6 +130,11 @@ def test_awkward_constraints(name):
     solve(total, AWKWARD[name], -ROOT2)
 
 
+def test_a_lone_nan_at_the_start_stands_for_every_row():
+    rows = lambda x: [squares(x), x[0] ** 2] if x[0] < 1.5 else np.nan
+    solve(total, NonlinearConstraint(rows, 0, [1, 1]), -ROOT2, x0=[2.0, 0.0])
+
+
 def test_float32_constraints_are_met_to_their_precision():
     solve(total, NonlinearConstraint(lambda x: squares(x.astype("f")), 1, 1), -ROOT2, 2e-5)
 

@@ -1,6 +1,6 @@
 """One constraint as the user gave it: its values, and their Jacobian in search coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -28,6 +28,9 @@ _SLOPE_TOLERANCE = 0.1
 @dataclass(frozen=True)
 class Output(Residuals):
     """A constraint's function. It returns a vector as a fit's does, but of real numbers."""
+
+    def settled(self, returned: Any) -> Output:
+        return replace(self, length=self.output(returned).size)
 
     def rows(self, returned: Any, count: int, xp: Any = np) -> Any:
         if type(returned) is not np.ndarray or returned.dtype != float:
@@ -70,7 +73,13 @@ class Nonlinear:
         caller_x64: bool,
     ) -> None:
         points, plain = space.chart.to_x(landmarks), Plain(function, Tally())
-        first_call(plain, points[0], caller_x64=caller_x64)
+        for _ in points:  # A lone NaN does not show how many rows there are.
+            first_call(plain, points[0], caller_x64=caller_x64)
+            if np.isfinite(function.output(plain.returned)).any():
+                break
+            plain.function, points = function, np.roll(points, -1, axis=0)
+        else:
+            first_call(plain, points[0], caller_x64=caller_x64)
         # jit=True insists on the objective only, which may well go with NumPy constraints.
         traced, _ = trace_if_possible(plain, points[0], jit and None, caller_x64=caller_x64)
         assert isinstance(plain.function, Output)
