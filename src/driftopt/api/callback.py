@@ -15,7 +15,7 @@ from driftopt.search.run import Run
 
 
 def observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
-    wants_result = _wants_result(checks.function("callback", callback))
+    takes_result = wants_result(checks.function("callback", callback))
 
     def observe(run: Run) -> None:
         value, flat = run.ledger.leader
@@ -24,7 +24,7 @@ def observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
         x = conclusion.point_of(run, flat)
         try:
             with jax.enable_x64(caller_x64):
-                if wants_result:
+                if takes_result:
                     state = OptimizeResult(x=x, fun=value, nfev=run.ledger.nfev, nit=run.nit)
                     answer = callback(intermediate_result=state)
                 else:
@@ -38,7 +38,7 @@ def observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
     return observe
 
 
-def _wants_result(callback: Callable[..., Any]) -> bool:
+def wants_result(callback: Callable[..., Any]) -> bool:
     """Which of SciPy's two forms the callback has."""
     try:
         signature = inspect.signature(callback)

@@ -12,7 +12,7 @@ import scipy.optimize
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from driftopt import checks
-from driftopt.api.callback import _wants_result
+from driftopt.api.callback import wants_result
 from driftopt.api.lmfit import fit_within_lmfit
 from driftopt.api.minimize import minimize
 from driftopt.objective.domain import read_domain
@@ -121,12 +121,12 @@ def _inside(x0: np.ndarray, bounds: Any) -> tuple[np.ndarray, Any]:
 
 
 def _stopping_at(limit: float, callback: Callable[..., Any] | None) -> Callable[..., Any]:
-    wants_result = callback is not None and _wants_result(checks.function("callback", callback))
+    takes_result = callback is not None and wants_result(checks.function("callback", callback))
 
     def observe(intermediate_result: OptimizeResult) -> Any:
         if callback is None:
             answer = False
-        elif wants_result:
+        elif takes_result:
             answer = callback(intermediate_result=intermediate_result)
         else:
             answer = callback(intermediate_result.x)

@@ -30,7 +30,8 @@ class Residuals(Function):
     name: str = "The residual function"
 
     def settled(self, returned: Any) -> Residuals:
-        length, size = self.output(returned).size, self.layout.size
+        output, size = self.output(returned), self.layout.size
+        length = output.size if output.size > 1 or np.isfinite(output).all() else 0
         if length * size > _MOST_DERIVATIVES or size > _MOST_PARAMETERS:
             raise ValueError(
                 f"{self.name} has a Jacobian of {length:,} by {size:,}, and the limit is "

@@ -35,6 +35,10 @@ def survey(
     """Evaluate `x`, and fill in `objective`. It stays usable if the budget ends this early."""
     plain, ledger = objective.plain, objective.ledger
     first_call(plain, x, caller_x64=caller_x64)
+    while objective.fits and not plain.function.length:  # A failure does not show how many.
+        first_call(
+            plain, objective.space.chart.to_x(objective.space.draw(rng)), caller_x64=caller_x64
+        )
     traced, objective.why_plain = trace_if_possible(plain, x, jit, caller_x64=caller_x64)
     if traced:
         _adopt(objective, traced)

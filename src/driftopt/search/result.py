@@ -122,6 +122,7 @@ class Result(OptimizeResult):
 
 
 def _one_line(tree: Any, *, digits: int) -> str:
-    with np.printoptions(threshold=8, edgeitems=3, precision=digits, linewidth=10**4):
+    significant = {"float_kind": lambda number: f"{number:.{digits}g}"}
+    with np.printoptions(threshold=8, edgeitems=3, formatter=significant, linewidth=10**4):
         text = " ".join(str(tree).split())
     return text if len(text) <= 200 else f"{text[:200]} ..."

@@ -32,7 +32,7 @@ type Chain[T] = Generator[Leg | Stint | Probe | np.ndarray, Any, T]
 
 # No bounded function that anyone minimizes goes below this.
 _ABYSS = -1e150
-_CLOSING = 0.9
+_CLOSING, _CLOSING_GRADIENTS = 0.9, 24
 # So looking for noise takes about one evaluation in a hundred at most.
 _FIRST_LOOK, _LOOK_GROWTH = 100, 4
 # Chains that share their calls wait for one another after this many steps each.
@@ -248,8 +248,10 @@ class Run:
     def closing(self) -> bool:
         """Whether so little of a budget is left that the best point should be finished now."""
         ledger = self.ledger
+        # The quench of a fit ends early, and its last steps must not be left out.
+        margin = _CLOSING_GRADIENTS * self.objective.gradient_cost * self.objective.fits
         return (
-            ledger.nfev >= _CLOSING * ledger.max_evals
+            ledger.nfev + margin >= _CLOSING * ledger.max_evals
             or ledger.seconds >= _CLOSING * ledger.max_time
         )
 

@@ -10,7 +10,7 @@ from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
 from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
-from driftopt.search.quenches.probes import measure, slope
+from driftopt.search.quenches.probes import fine_step, measure, slope
 from driftopt.search.run import Chain, Run
 
 # A direction counts only if the residuals change along it by this many times the Jacobian's error.
@@ -21,13 +21,13 @@ _ROUNDINGS, _STEPS = 1e3, 0.1
 _SHARE = 1e-3
 # Where no bound says what an error bar must be within, this many times the parameter's size does.
 _OPEN_RANGE = 100.0
-# A central difference spans at most this share of a standard error, over which models are linear.
-_LINEAR = 1e-2
+# A column that is wrong by this share is mostly rounding, and would spoil the others.
+_BLURRED = 0.03
 
 
 def cost(objective: Objective) -> int:
     """The most evaluations that `appraise` takes."""
-    return 1 + (0 if objective.has_gradient else 4 * objective.space.dimension)
+    return 1 + (0 if objective.has_gradient else 6 * objective.space.dimension)
 
 
 def unknown(run: Run) -> dict[str, Any]:
@@ -61,17 +61,12 @@ def _appraise(run: Run, x: np.ndarray) -> Chain[None]:
         return
     jacobian = rough = np.zeros((function.length, 0))
     if space.dimension:
-        jacobian = rough = np.asarray((yield from slope(objective, here)).jacobian)
+        jacobian = rough = (yield from slope(objective, here)).jacobian
     error = _ROUNDINGS * objective.epsilon
     if space.dimension and not objective.has_gradient:
-        shortest, longest = (
-            objective.difference_step(here.z, space.width, central=central)
-            for central in (False, True)
-        )
-        with np.errstate(all="ignore"):
-            linear = _LINEAR * math.sqrt(here.value / len(rough)) / np.linalg.norm(rough, axis=0)
-        step = np.fmax(np.fmin(linear, longest), 4 * shortest)
-        jacobian = np.asarray((yield from slope(objective, here, central=True, step=step)).jacobian)
+        step = fine_step(objective, here, jacobian)
+        rough = (yield from slope(objective, here, step=step)).jacobian
+        jacobian = (yield from slope(objective, here, central=True, step=step)).jacobian
         error = _STEPS * math.sqrt(objective.epsilon)
 
     unit, undetermined, rank = _unit_covariance(jacobian, rough, error)
@@ -99,6 +94,8 @@ def _unit_covariance(
     size = jacobian.shape[1]
     norms = np.abs(jacobian).max(axis=0) + 1e-300  # In two steps, lest the squares underflow.
     norms *= np.maximum(np.linalg.norm(jacobian / norms, axis=0), 1)
+    with np.errstate(all="ignore"):
+        norms[~(np.linalg.norm((rough - jacobian) / norms, axis=0) < _BLURRED)] = np.inf
     _, singular, directions = np.linalg.svd(np.linalg.qr(jacobian / norms, mode="r"))
     singular = np.pad(singular, (0, size - len(singular)))
     with np.errstate(all="ignore"):

@@ -156,6 +156,8 @@ class Explorer:
 
     def _sharpened(self, outcome: Bottom) -> Bottom:
         """Descents that stall along a crease are so unsure of their values that all would agree."""
+        if self._fitting:
+            return outcome
         fall = max(self._run.ledger.first[0][0] - outcome.value, abs(outcome.value), 1)
         most = math.sqrt(self._run.objective.epsilon) * fall
         return replace(outcome, uncertainty=min(outcome.uncertainty, most))

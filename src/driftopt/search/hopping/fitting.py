@@ -30,7 +30,6 @@ class Tangent:
     @staticmethod
     def at(objective: Objective, z: np.ndarray) -> Chain[Tangent]:
         _, residuals, jacobian = yield from slope(objective, (yield from measure(z)))
-        assert residuals is not None
         with np.errstate(over="ignore"):
             return Tangent(residuals, (jacobian * objective.space.width).clip(-1e140, 1e140))
 

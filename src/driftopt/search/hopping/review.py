@@ -1,6 +1,7 @@
 """Makes the lowest minima exact, and stops the search when the evidence suffices."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,8 +33,23 @@ def review(run: Run, rng: np.random.Generator, keep: int) -> Chain[None]:
         yield probe_around(run.space, rng, outcomes.best.z)
         yield from polish_lowest(run, max(keep, constants.SHOWN))
         if outcomes.suffices(ledger.value, gradients):
+            if run.objective.fits and len(run.space.starts) and not ledger.noisy:
+                yield from _prefer_nearest(run)
             run.remarks += [str(outcomes)] + flat * ["No descent found any slope."]
             run.stop(Status.EVIDENCE)
+
+
+def _prefer_nearest(run: Run) -> Chain[None]:
+    """Swapped peaks, flipped signs and aliases fit equally well. The user meant the one by `x0`."""
+    space, entry = run.space, run.minima.entries[0]
+    best = entry.bottom
+    z = min(
+        [best.z, *entry.elsewhere], key=lambda z: np.abs((z - space.starts[0]) / space.width).sum()
+    )
+    if run.ledger.x is not None and run.minima.apart(z, space.to_z(run.ledger.x)):
+        twin = yield from polish(run.objective, replace(best, z=z, value=math.inf))
+        if twin.matches(best) and twin.value - run.ledger.value <= twin.uncertainty:
+            run.ledger.restate(space.chart.to_x(twin.z), twin.value)
 
 
 def polish_lowest(run: Run, count: int) -> Chain[None]:

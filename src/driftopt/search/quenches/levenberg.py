@@ -8,12 +8,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy.linalg.lapack import dposv
 
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.leg import ANY_FINITE_VALUE, Leg
 from driftopt.search.legs.quench import RUNAWAY
-from driftopt.search.quenches.probes import Reading, Rest, measure, slope
+from driftopt.search.quenches.probes import Reading, Rest, fine_step, measure, slope
 from driftopt.search.run import Chain
 
 
@@ -35,15 +36,25 @@ _SHORTFALL = 3.0
 _LONGEST_BEND = 0.5
 # How near a polish comes to a minimum, in widths.
 _RESOLUTION = 1e-11
+# Between hops it stays this far from a bound, so that the polish gains by going there exactly.
+_CLEARANCE = 1e-9
+# A shorter step only chases an exact fit at the origin down to underflow.
+_NO_STEP = 1e-18
+# The share of an axis's curvature that its damping remembers from one Jacobian to the next.
+_MEMORY = 0.25
+_MOST_DAMPING = 1e30
 # The share of a sum of squares that a model may lose to terms that cancel.
 _CANCELLATION = 1e-10
+# Roughness is measured at these multiples of an error bar, taken to be at most so many widths.
+_LINE, _NEARBY = np.linspace(0, 2, 13)[1:], 1e-2
+# The lowest dip of a rough function may be so many times as deep as the jumps on one line.
+_JUMPS = 4.0
 
 
 def levenberg(objective: Objective, leg: Leg) -> Chain[Rest]:
     here = yield from measure(leg.start, ANY_FINITE_VALUE)
     if here.value == math.inf:
         return Rest(here.z, math.inf)
-    length = objective.plain.function.length
     style = _POLISH if leg.central else _HOP
     descent, calm, gain = _Descent(objective, here, style), 0, 0.0
     for iteration in range(leg.steps):
@@ -53,18 +64,19 @@ def levenberg(objective: Objective, leg: Leg) -> Chain[Rest]:
         gain = before - value
         enough = max(leg.tolerance, style.least_gain * value, (value - leg.bar) / _PATIENCE)
         if iteration >= _CRAWL:
-            enough = max(enough, (value - objective.ledger.value) / _CRAWL_PATIENCE)
+            behind = value - objective.ledger.value
+            enough = max(enough, behind / _CRAWL_PATIENCE, descent.rounding())
         calm = calm + 1 if gain <= min(enough, (value - leg.goal) / _PATIENCE) else 0
         if descent.is_timid and value < leg.bar and iteration < _CRAWL:
             calm = 0
-        if calm >= style.calm or not gain:
+        # A polish's first differences are one-sided, and may mislead it.
+        if calm >= style.calm or not (gain or (leg.central and not iteration)):
             break
-    here, stiffness = descent.here, descent.stiffness
-    error = _SHORTFALL * min(gain, style.least_gain * here.value) + _CANCELLATION * here.value
-    # Residuals are rounded as the model's values are, which may be far larger.
-    error += 8 * objective.epsilon * math.sqrt(here.value) * math.sqrt(stiffness / length)
-    resolution = max(_RESOLUTION, objective.granularity)
-    return Rest(here.z, here.value, math.inf, stiffness, gain, error, resolution)
+    here = descent.here
+    error = _SHORTFALL * min(gain, style.least_gain * here.value)
+    if descent.stiffness:
+        error += descent.rounding() + ((yield from descent.roughness()) if leg.central else 0.0)
+    return Rest(here.z, here.value, math.inf, descent.stiffness, gain, error, resolution=0.0)
 
 
 class _Descent:
@@ -74,14 +86,19 @@ class _Descent:
         self.here, self.stiffness = here, 0.0
         self._objective, self._space = objective, objective.space
         self._damping, self._reach = style.damping, style.reach
-        # The greatest curvature yet along each axis, so that one that has gone flat stays damped.
+        # The greatest curvature of late, so that an axis that has gone flat stays damped.
         self._scale = np.zeros(len(here.z))
         self.is_timid = False  # Whether the last step went so well that a longer one was due.
 
     def iterate(self, *, central: bool) -> Chain[None]:
         """Take a Jacobian, and go as far down as it leads."""
         objective, before = self._objective, self.here.value
-        _, residuals, jacobian = yield from slope(objective, self.here, central=central)
+        spacing = None
+        if central and self.stiffness and not objective.has_gradient:
+            spacing = fine_step(objective, self.here, self._jacobian / self._space.width)
+        _, residuals, jacobian = yield from slope(
+            objective, self.here, central=spacing is not None, step=spacing
+        )
         if not self._adopt(residuals, jacobian):
             return
         step = yield from self._step()
@@ -91,12 +108,37 @@ class _Descent:
             self._update(step)
             step = yield from self._step_again(rate)
 
+    @np.errstate(all="ignore")
+    def rounding(self) -> float:
+        """That of the value. Residuals are rounded as the model's values are, which are larger."""
+        here, curvatures, epsilon = self.here, self._normal.diagonal(), self._objective.epsilon
+        blur = 8 * epsilon * math.sqrt(curvatures @ (here.z / self._space.width) ** 2)
+        error = blur * (blur + math.sqrt(here.value / len(self._residuals)))
+        # At the origin there is no rounding, and exact fits differ by where they stopped.
+        error += np.sort(curvatures)[(len(curvatures) - 1) // 2] * max(_RESOLUTION, epsilon) ** 2
+        return _CANCELLATION * here.value + (float(error) if error < math.inf else 0.0)
+
+    def roughness(self) -> Chain[float]:
+        """How far the value jumps within an error bar, as it does if a solver adapts its steps."""
+        here, space, curvatures = self.here, self._space, self._normal.diagonal()
+        variance = here.value / len(self._residuals)
+        with np.errstate(all="ignore"):
+            reach = np.where(curvatures > 0, np.sqrt(variance / curvatures), 0).clip(0, _NEARBY)
+        inward = np.where(space.upper - here.z > here.z - space.lower, 1, -1)
+        line = here.z + _LINE[:, None] * inward * reach * space.width
+        rises = (yield space.clip(line)) - here.value
+        if not np.isfinite(rises).all():
+            return 0.0
+        jump = np.ptp(rises - Polynomial.fit(_LINE, rises, 5)(_LINE))
+        # Fits that the data can tell apart never count as one.
+        return float(min(_JUMPS * jump, _JUMPS * variance, here.value / 10))
+
     def _step(self) -> Chain[np.ndarray | None]:
         """Damp more and more until a step gains. None means that nothing is left to gain."""
-        here, growth = self.here, 2.0
-        while self._damping < 1e30:
+        here, first, growth = self.here, self._damping, 2.0
+        while self._damping < _MOST_DAMPING:
             step, promise = self._propose(self._gradient)
-            if 0 <= promise <= self._objective.epsilon * here.value:
+            if 0 <= promise <= self._objective.epsilon * here.value or abs(step).max() < _NO_STEP:
                 break
             if promise > 0:
                 there = yield from self._try(step)
@@ -108,6 +150,7 @@ class _Descent:
                     self.here, self.is_timid = there, kept > 0.9
                     return step
             self._damping, growth = max(self._damping, 1e-16) * growth, 2 * growth
+        self._damping = first
         return None
 
     def _step_again(self, least_gain: float) -> Chain[np.ndarray | None]:
@@ -132,7 +175,7 @@ class _Descent:
         if not 0 < (greatest := float(curvatures.max())) < 1e290:
             return False
         self.stiffness = 2 * greatest
-        self._scale = np.maximum(self._scale, curvatures + 1e-24 * greatest)
+        self._scale = np.maximum(self._scale * _MEMORY, curvatures)
         return True
 
     @np.errstate(all="ignore")
@@ -160,10 +203,11 @@ class _Descent:
         """The damped step and what the model promises for it, or NaN if there is no such step."""
         space, z = self._space, self.here.z
         low, high = ((side - z) / space.width for side in (space.lower, space.upper))
-        diagonal = self._damping * self._scale
+        diagonal = self._damping * self._scale + (self._scale < 1e-280)
         if self._reach < 1:  # Coleman and Li's term, which slows an axis as it nears its bound.
             diagonal += np.abs(gradient) / (np.where(gradient > 0, -low, high) + 1e-12)
-            low, high = self._reach * low, self._reach * high
+            low = np.minimum(self._reach * low + _CLEARANCE, 0)
+            high = np.maximum(self._reach * high - _CLEARANCE, 0)
         else:  # A hair further than the bound, so that rounding cannot leave it short.
             low, high = (1 + 1e-9) * low, (1 + 1e-9) * high
         step = _boxed_minimum(self._normal + np.diag(diagonal), gradient, low, high)

@@ -1,7 +1,7 @@
 """What a quench in NumPy asks of the objective, and what it reports in the end."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from driftopt.objective.objective import Objective, Probe
 from driftopt.objective.residuals import Residuals
 from driftopt.search.minima import RESOLUTION
 from driftopt.search.run import Chain
+
+# The share of a standard error over which a model is taken to be linear.
+_LINEAR = 1e-2
 
 
 class Rest(NamedTuple):
@@ -36,8 +39,8 @@ class Slope(NamedTuple):
     """Derivatives in search coordinates. Those that are not finite are 0."""
 
     gradient: np.ndarray
-    residuals: np.ndarray | None = None
-    jacobian: np.ndarray | None = None  # Of the residuals. The Gauss-Newton matrix is 2 J'J.
+    residuals: Any = None
+    jacobian: Any = None  # Of the residuals. The Gauss-Newton matrix is 2 J'J.
 
 
 def measure(z: np.ndarray, threshold: float = math.inf) -> Chain[Reading]:
@@ -68,7 +71,25 @@ def slope(
     if not fits:
         return Slope(derivatives)
     with np.errstate(all="ignore"):
-        return Slope(2 * np.dot(level, derivatives), np.asarray(level), derivatives)
+        return Slope(2 * np.dot(level, derivatives), level, derivatives)
+
+
+@np.errstate(all="ignore")
+def fine_step(objective: Objective, here: Reading, jacobian: np.ndarray) -> np.ndarray:
+    """For differences of residuals, given a rough Jacobian.
+
+    A parameter's size is a poor guide: a line at 1e6 may be 1 wide. A model is linear over a small
+    share of an error bar, but the step must also stand clear of the rounding of the model's values.
+    """
+    norms = np.linalg.norm(jacobian, axis=0)
+    model = np.quantile(np.abs(here.z) * norms, 0.5, method="lower")
+    scatter = math.sqrt(here.value / len(jacobian))
+    change = max(_LINEAR * scatter, 10 * math.sqrt(objective.epsilon) * model)
+    longest = objective.difference_step(here.z, objective.space.width, central=True)
+    shortest = 1e-6 * longest
+    return np.fmax(
+        np.fmin(change / norms, longest), shortest + 16 * objective.granularity * abs(here.z)
+    )
 
 
 def residuals_at(points: np.ndarray) -> Chain[np.ndarray]:
