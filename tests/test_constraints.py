@@ -276,6 +276,32 @@ def test_an_interrupted_search_resumes(tmp_path):
     assert outcome(resumed) == outcome(minimize(wavy, **SEARCH)) == outcome(driftopt.load(path))
 
 
+@pytest.mark.parametrize("other", [(), DISC, NonlinearConstraint(lambda x: squares(x) / 2, 1, 1)])
+def test_a_checkpoint_refuses_other_constraints(other, tmp_path):
+    settings = SEARCH | {"checkpoint": tmp_path / "search.zip", "max_evals": 50}
+    minimize(wavy, **settings)
+    with pytest.raises(ValueError, match="other constraints"):
+        minimize(wavy, **settings | {"constraints": other})
+
+
+def test_a_checkpoint_keeps_the_work_before_a_feasible_point(tmp_path):
+    calls, seen = [], []
+    fun = lambda x: calls.append(x) or total(x)
+    settings = {"bounds": BOX, "constraints": Bounds(3, 4), "checkpoint": tmp_path / "search.zip"}
+    watch = lambda intermediate_result: seen.append(intermediate_result.fun)
+    minimize(fun, max_evals=200, callback=watch, **settings)
+    result = minimize(fun, max_evals=300, target=9, **settings)
+    assert (result.status, result.nfev, result.maxcv) == (Status.INFEASIBLE, 300, 1)
+    assert len(calls) < 320
+    assert set(seen) == {INF}
+
+
+def test_evidence_allows_for_what_the_tolerance_can_gain():
+    steep = lambda x: 1e6 * (total(x) + ROOT2)
+    result = minimize(steep, jac=lambda x: np.full(2, 1e6), **SEARCH | {"max_evals": 5000})
+    assert result.status == Status.EVIDENCE
+
+
 def test_a_fit_with_constraints(xp):
     times = np.linspace(0, 4, 30)
     data = 0.8 * np.exp(-0.5 * times) + 0.3 * np.exp(-3 * times)

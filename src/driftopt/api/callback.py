@@ -21,7 +21,7 @@ def observer(callback: Any, caller_x64: bool) -> Callable[[Run], None]:
         value, flat = run.ledger.leader
         if flat is None:
             return
-        x = conclusion.point_of(run, flat)
+        x, value = conclusion.point_of(run, flat), np.inf if run.is_infeasible else value
         try:
             with jax.enable_x64(caller_x64):
                 if takes_result:

@@ -10,6 +10,7 @@ from driftopt.objective.space import Space
 
 # The most numbers in one batch of shifted points, so that memory stays linear in the dimension.
 _BATCH_NUMBERS = 2**20
+_LEAST_SHARE = 1e-3
 
 
 #: Yields points and gets back their values, so that several can share their calls.
@@ -51,7 +52,9 @@ def difference_gradient(
     if not (central or undefined.any()):
         return slope
     opposite = space.clip(z - (near - z))
-    axes = np.flatnonzero((central | undefined) & (opposite != z))
+    # A bound may cut it so short that its quotient is all rounding.
+    is_usable = np.abs(opposite - z) > _LEAST_SHARE * np.abs(near - z)
+    axes = np.flatnonzero((central & is_usable) | (undefined & (opposite != z)))
     if len(axes):
         first, second = slope[..., axes], (yield from _slopes(z, value, opposite, axes))
         weight = (z - opposite)[axes] / (near - opposite)[axes]

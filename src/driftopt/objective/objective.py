@@ -61,6 +61,11 @@ class Objective:
         return isinstance(self.plain.function, Residuals)
 
     @property
+    def is_free_fit(self) -> bool:
+        """Whether it is a fit with no constraints but bounds."""
+        return self.fits and not self.constraints
+
+    @property
     def has_gradient(self) -> bool:
         return self.compiled is not None or bool(self.plain.function.jac)
 

@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from driftopt.objective.ledger import Ledger
+from driftopt.objective.ledger import Ledger, is_infeasible
 
 
 @contextmanager
@@ -23,6 +23,8 @@ def show_progress(ledger: Ledger, wanted: bool | None) -> Generator[None]:
         spent = max(ledger.nfev / ledger.max_evals, ledger.seconds / ledger.max_time)
         value, x = ledger.leader
         best = "no value yet" if x is None else f"best {value:.10g}"
+        if ledger.rank and is_infeasible(value):
+            best = "no feasible point yet"
         row = Table.grid(padding=(0, 2))
         cost = f"{ledger.nfev:,} evaluations, {ledger.seconds:.1f} s"
         row.add_row(ProgressBar(1, spent, width=20), best, cost)

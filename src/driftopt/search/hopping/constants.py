@@ -72,7 +72,7 @@ SCAN_POINTS = 12
 #: Hops without a record before a walk gives up: so many, and more for each parameter.
 STALE_FIT_HOPS, STALE_PER_PARAMETER = 6, 1.0
 #: A slide's heat, over a kick's. At 1 it would raise the sum of squares by itself along each axis.
-SLIDE_HEAT = 10.0
+SLIDE_HEAT = 25.0
 #: Along a valley that the data do not see, it spreads this far.
 LONGEST_SLIDE = 0.3
 #: A move may look at so many points, and more where gradients are dear: a third of a quench.

@@ -8,9 +8,10 @@ import numpy as np
 
 from driftopt.search import referee
 from driftopt.search.descent import polish
-from driftopt.search.hopping import constants, fitting, moves
+from driftopt.search.hopping import constants
 from driftopt.search.hopping.cloud import Condensation
 from driftopt.search.hopping.portfolio import Portfolio
+from driftopt.search.hopping.repertoire import repertoire_for
 from driftopt.search.hopping.review import polish_lowest, review
 from driftopt.search.hopping.sweep import sweep
 from driftopt.search.hopping.walk import Walk
@@ -26,14 +27,8 @@ class Explorer:
     def __init__(self, run: Run, rng: np.random.Generator, keep: int, *, leads: bool) -> None:
         self._run, self._rng, self._keep = run, rng, keep
         dimension = run.space.dimension
-        self._fitting = run.objective.fits and not run.objective.constraints
-        kinds = fitting.MOVES if self._fitting else moves.MOVES
-        self._portfolio = Portfolio([move(run.objective, rng) for move in kinds])
-        self._patience = constants.STALE_HOPS + constants.STALE_HOPS_PER_DIMENSION * dimension
-        if self._fitting:
-            self._patience = constants.STALE_FIT_HOPS + constants.STALE_PER_PARAMETER * dimension
-        # A fit's screens look as widely, and know better what to look for.
-        self._sweeps = dimension <= constants.SWEEP_DIMENSIONS and not self._fitting
+        moves, self._patience, self._sweeps = repertoire_for(run.objective)
+        self._portfolio = Portfolio([move(run.objective, rng) for move in moves])
         self._spacing = 0.0
         self._cloud_size = constants.FIRST_CLOUD * (4 + int(3 * math.log(dimension)))
         self._walk: Walk | None = None
@@ -59,7 +54,7 @@ class Explorer:
     def _cloud_share(self) -> float:
         if self._lowest_cloud.beats(self._lowest_walk):
             return constants.LEADING_SHARE
-        if self._fitting and (entries := self._run.minima.entries):
+        if self._run.objective.is_free_fit and (entries := self._run.minima.entries):
             best = entries[0].bottom  # Clouds help a fit only where its Jacobian fails.
             is_smooth = best.stiffness and (best.converged or not best.polished)
             return 0.0 if is_smooth else constants.ROUGH_SHARE
@@ -73,7 +68,9 @@ class Explorer:
             if run.closing:
                 yield from polish_lowest(run, self._keep)
             yield from walk.hop()
-            self._rough |= len(walk.elite) > 1 and not run.objective.has_gradient
+            # Under constraints a cloud wastes samples outside the region, so differences still pay.
+            is_dear = not (run.objective.has_gradient or run.objective.constraints)
+            self._rough |= len(walk.elite) > 1 and is_dear
             self._lowest_walk = min(self._lowest_walk, walk.elite[0].bottom, key=_value)
             run.iterate()
         else:
@@ -156,10 +153,11 @@ class Explorer:
 
     def _sharpened(self, outcome: Bottom) -> Bottom:
         """Descents that stall along a crease are so unsure of their values that all would agree."""
-        if self._fitting:
-            return outcome
+        objective = self._run.objective
+        if objective.is_free_fit or (objective.constraints and outcome.converged):
+            return outcome  # Its quench has measured the uncertainty.
         fall = max(self._run.ledger.first[0][0] - outcome.value, abs(outcome.value), 1)
-        most = math.sqrt(self._run.objective.epsilon) * fall
+        most = math.sqrt(objective.epsilon) * fall
         return replace(outcome, uncertainty=min(outcome.uncertainty, most))
 
     def _may_be_lowest(self, outcome: Bottom) -> bool:

@@ -25,9 +25,9 @@ class _Style(NamedTuple):
     calm: int  # or it ends after this many in a row that do not.
 
 
-_HOP, _POLISH = _Style(0.1, 0.9, 1e-3, 1), _Style(1e-10, 1.0, 1e-12, 2)
+_HOP, _POLISH = _Style(0.02, 0.9, 1e-3, 1), _Style(1e-10, 1.0, 1e-12, 2)
 # It gives up when this many more iterations like the last would not make it matter.
-_PATIENCE = 30.0
+_PATIENCE = 10.0
 # After so many iterations it is crawling, and must be on its way to the best value yet.
 _CRAWL, _CRAWL_PATIENCE = 20, 300.0
 # What is left to gain in the end is taken to be this many times the last gain.

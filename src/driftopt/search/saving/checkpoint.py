@@ -28,6 +28,7 @@ from driftopt.search.saving.identity import (
     describe_bounds,
     describe_build,
     describe_call,
+    describe_constraints,
     witnesses,
 )
 from driftopt.search.saving.loading import unpack
@@ -50,7 +51,9 @@ class Checkpoint:
         self._path = path = checks.writable("checkpoint", path)
         saved = archive.read(path) if path.exists() and path.stat().st_size else {}
         # A search that found no finite value has nothing to hand on.
-        self._saved = saved if saved and math.isfinite(saved["values.npy"][0]) else {}
+        is_infeasible = np.size(saved.get("constraints.npy", [])) and len(saved["witnesses.npy"])
+        is_of_use = saved and (math.isfinite(saved["values.npy"][0]) or is_infeasible)
+        self._saved = saved if is_of_use else {}
         self._header = self._saved.get("checkpoint.json", {})
         self.chains: int | None = self._header.get("chains")
         self.journal = Journal(self._write_if_due)
@@ -164,9 +167,11 @@ class Checkpoint:
         run, ledger, began = self._run, self._run.ledger, time.perf_counter()
         assert self._snapshot is not None
         header = {"setup": self._setup, "bounds": describe_bounds(run), "chains": run.chains}
+        best = ledger.leader[1]
         members = archive.pack(write_up(run, status, self._start)) | {
             "checkpoint.json": header | {"limits": _limits(ledger)},
             "witnesses.npy": witnesses(run),
+            "constraints.npy": describe_constraints(run, self._start if best is None else best),
             "state.txt": self._snapshot.tree.encode(),
             "state.bin": self._snapshot.arrays,
             "journal.npy": self.journal.as_array(),

@@ -42,6 +42,8 @@ def check_problem(run: Run, saved: archive.Members, path: Path) -> tuple[np.ndar
     bounds = saved.get("checkpoint.json", {}).get("bounds", describe_bounds(run))
     if bounds != describe_bounds(run) or not run.space.allows(best).all():
         refuse("it has other bounds")
+    if "checkpoint.json" in saved and not _same_constraints(run, saved, best):
+        refuse("it has other constraints")
     rows = saved.get("witnesses.npy", np.array([[value, *best]]))
     if not len(rows):  # Only batches have seen its best point.
         return best, math.inf
@@ -64,6 +66,22 @@ def check_problem(run: Run, saved: archive.Members, path: Path) -> tuple[np.ndar
 
 def describe_bounds(run: Run) -> str:
     return _digest(run.space.domain.lower, run.space.domain.upper)
+
+
+def describe_constraints(run: Run, x: np.ndarray) -> np.ndarray:
+    """A row of their least values, one of their greatest, and one of those at `x`."""
+    if not (constraints := run.objective.constraints):
+        return np.empty((3, 0))
+    return np.array([constraints.lower, constraints.upper, constraints.values(x)])
+
+
+def _same_constraints(run: Run, saved: archive.Members, best: np.ndarray) -> bool:
+    was, now = saved.get("constraints.npy", np.empty((3, 0))), describe_constraints(run, best)
+    if was.shape != now.shape or not (constraints := run.objective.constraints):
+        return was.shape == now.shape
+    slack = _ROUNDINGS * constraints.epsilon * (constraints.spread + np.abs(np.nan_to_num(now[2])))
+    is_close = np.isclose(was[2], now[2], rtol=0, atol=slack, equal_nan=True)
+    return bool(is_close.all()) and np.array_equal(was[:2], now[:2])
 
 
 def describe_call(run: Run) -> list[Any]:
