@@ -454,8 +454,9 @@ def test_a_checkpoint_is_continued_and_out_saves_the_result(run):
         ("--report missing/page.html", "--report"),
         ("--report .", "--report"),
         ("--report model.py", "ends in .html"),
-        ("--report model.py/page.html", "Cannot write"),
-        (f"--report {'x' * 300}.html", "Cannot write"),
+        ("--report model.py/page.html", "cannot be written"),
+        (f"--report {'x' * 300}.html", "cannot be written"),
+        (f"--out {'x' * 250}.zip", "cannot be written"),  # Saving needs a longer name.
         ("--out page.html --report ./page.html", "in use"),
     ],
     ids=lambda text: text[:40],
@@ -475,6 +476,20 @@ def test_a_checkpoint_is_reported_and_never_replaced(run):
     assert run("report run.html").code == 2
     assert run("report run.html --out page.html") == (0, f"{Path.cwd() / 'page.html'}\n", "")
     assert f"so far is {fun:.10g}" in Path("page.html").read_text()
+
+
+def test_a_script_that_changes_folder_does_not_move_the_files(run):
+    Path("data").mkdir()
+    Path("mover.py").write_text("import os\nos.chdir('data')\nloss = lambda x: 7.0")
+    assert run("minimize mover.py:loss --x0 1 --target 8 --out r.zip --checkpoint r.zip").code == 0
+    assert (os.listdir(), driftopt.load("../r.zip").fun) == ([], 7)
+
+
+def test_a_message_that_quotes_the_users_code_stays_text(run, monkeypatch):
+    result = driftopt.minimize(lambda x: 0.0, [0.0], max_evals=1)
+    result.message = "no \x1b[2Jdata"
+    monkeypatch.setitem(vars(driftopt), "minimize", lambda *_, **__: result)
+    assert r"no \x1b[2Jdata" in run("minimize model.py:loss --x0 1").out
 
 
 def test_a_search_that_raises_still_gets_its_report(run):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,25 @@ def writable(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} is {value!r}; give the path of a file.")
     path = Path(value).expanduser().absolute()
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
+    if obstacle := _obstacle(path.resolve()):
         raise ValueError(
-            f"{name} is {str(path)!r}; give a file in a folder that exists and is writable."
+            f"{name} is {str(path)!r}, which cannot be written ({obstacle}); give a file in a "
+            "folder that exists and is writable."
         )
     return path
+
+
+def _obstacle(path: Path) -> str | None:
+    if path.exists() and not path.is_file():  # Saving would replace a device or a pipe.
+        return "It is no regular file"
+    if path.exists() and not os.access(path, os.W_OK):
+        return "It is read-only"
+    try:
+        # Only trying shows what the system allows. Saving, too, begins with a longer name.
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.name):
+            return None
+    except OSError as error:
+        return error.strerror
 
 
 def generator(rng: Any) -> np.random.Generator:

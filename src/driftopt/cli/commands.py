@@ -122,7 +122,7 @@ def minimize(
                     rng=seed,
                     progress=progress,
                     workers=pool,
-                    checkpoint=checkpoint,
+                    checkpoint=destinations.checkpoint,
                 )
         except BaseException as error:
             if isinstance(partial := getattr(error, "result", None), driftopt.Result):

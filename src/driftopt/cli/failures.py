@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from driftopt.cli.output import printable
+from driftopt.cli.output import printable, show
 
 # Exit codes, besides 0 for success, 1 for a search that ended without it, and 130 for Ctrl-C.
 _WRONG_CALL, _RAISED = 2, 3
@@ -49,8 +49,7 @@ def _report(error: BaseException) -> int:
     frames = _past_imports(marker.tb_next) if marker else error.__traceback__
     # Our own note points to a Python attribute, and that result has been printed.
     error.__notes__ = [n for n in getattr(error, "__notes__", []) if not n.startswith("driftopt:")]
-    for line in "".join(traceback.format_exception(type(error), error, frames)).splitlines():
-        print(printable(line), file=sys.stderr)
+    show("".join(traceback.format_exception(type(error), error, frames)), sys.stderr)
     return _RAISED
 
 

@@ -1,7 +1,6 @@
 """The files that a command writes: checked before the work, and written after it."""
 
 import contextlib
-import os
 from collections.abc import Generator
 from pathlib import Path
 
@@ -20,7 +19,9 @@ class Destinations:
         if out and _is_same(out, checkpoint):  # A checkpoint holds the result too.
             out = None
         self._title = problem
-        self._out = out and _free("--out", out, script)
+        # All three are made absolute now, because the script may change the working folder.
+        self.checkpoint = checkpoint and checks.writable("--checkpoint", checkpoint)
+        self._out = out and _free("--out", checks.writable("--out", out), script)
         self._page = page and free_page("--report", page, script, out, checkpoint)
 
     def keep(self, answer: Result | Diagnosis) -> None:
@@ -36,8 +37,7 @@ class Destinations:
 
 def free_page(option: str, path: Path, *taken: Path | None) -> Path:
     """Return `path` if a report can go there, and it is none of `taken`."""
-    with writing(path):
-        return _free(option, page_path(option, path), *taken)
+    return _free(option, page_path(option, path), *taken)
 
 
 @contextlib.contextmanager
@@ -50,14 +50,8 @@ def writing(path: Path) -> Generator[None]:
 
 
 def _free(option: str, path: Path, *taken: Path | None) -> Path:
-    with writing(path):
-        path = checks.writable(option, path)
-        if any(_is_same(path, other) for other in taken):
-            raise ValueError(f"{option} is {str(path)!r}, which is in use; give another file.")
-        is_new = not os.path.lexists(path)
-        path.open("ab").close()  # Only trying shows that the name is one that the system allows.
-        if is_new:
-            path.unlink()
+    if any(_is_same(path, other) for other in taken):
+        raise ValueError(f"{option} is {str(path)!r}, which is in use; give another file.")
     return path
 
 

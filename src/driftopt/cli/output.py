@@ -9,7 +9,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from typing import Any, TextIO
 
 lazy from rich.console import Console
 lazy from rich.table import Table
@@ -23,6 +23,11 @@ _FIELDS = "success message nfev njev nit path gradient precision noise nonfinite
 def printable(text: str) -> str:
     """`text` with nothing in it that a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def show(text: str, file: TextIO | None = None) -> None:
+    """Print lines that may quote the user's code."""
+    print(*map(printable, text.splitlines()), sep="\n", file=file)
 
 
 @contextlib.contextmanager
@@ -47,7 +52,7 @@ def stdout_diverted(wanted: bool) -> Generator[None]:
 
 def show_result(result: Result, problem: Problem | None, *, as_json: bool) -> None:
     if not as_json:
-        print(result)
+        show(str(result))
         if problem is not None:
             print(f"{'optimum':>9}: {problem.optimum:.12g} ({problem.source})")
         return
@@ -72,7 +77,7 @@ def show_result(result: Result, problem: Problem | None, *, as_json: bool) -> No
 
 def show_diagnosis(found: Diagnosis, *, as_json: bool) -> None:
     if not as_json:
-        print(found)
+        show(str(found))
         return
     document = _strict(found) | {"log10_slack": found.log10_slack}
     for forecast in document["advice"], document["fastest"]:
