@@ -56,9 +56,5 @@ def test_only_the_adapters_import_what_is_no_dependency(imports):
 
 
 def test_no_modules_import_each_other(imports):
-    # A diagnosis prints and saves itself, by code that is written apart from it.
-    diagnosis, *helpers = (
-        f"driftopt.analysis.diagnosis.{name}" for name in ("diagnosis", "saving", "wording")
-    )
-    order = graphlib.TopologicalSorter(imports | {diagnosis: imports[diagnosis] - {*helpers}})
+    order = graphlib.TopologicalSorter(imports)
     assert {*order.static_order()} == imports.keys()  # A cycle raises, and names its modules.

@@ -1,5 +1,6 @@
 """Reports, saved diagnoses, and what a notebook shows."""
 
+import dataclasses
 import functools
 import html
 import http.server
@@ -118,13 +119,33 @@ def test_a_search_that_found_nothing_has_no_figures():
 
 def test_constraints_are_reported_as_met_or_broken(plain):
     met = Page(report.html(Result(plain, maxcv=2e-9)))
-    broken = Page(report.html(Result(plain, maxcv=0.5, status=Status.INFEASIBLE)))
+    broken = Page(report.html(Result(plain, maxcv=0.5, fun=math.inf, status=Status.INFEASIBLE)))
     assert "The point meets the constraints to within 2e-09." in met.texts["p"]
     assert "The point breaks a constraint by 0.5." in broken.texts["p"]
     assert broken.texts["h1"][0].startswith("There is no answer")
     early = Page(report.html(Result(plain, maxcv=0.5, fun=math.inf, status=Status.INTERRUPTED)))
     assert early.texts["h1"] == ["The search stopped before it had an answer."]
     assert "The point breaks a constraint by 0.5." in early.texts["p"]
+
+
+def test_a_point_that_is_no_answer_is_not_blamed_for_constraints_that_it_meets():
+    def lead(fun, constraint):
+        constraints = {"type": "ineq", "fun": constraint}
+        result = driftopt.minimize(fun, [1.0], constraints=constraints, max_evals=1)
+        return Page(report.html(result)).texts["p"][-1]
+
+    assert lead(lambda x: -math.inf, lambda x: 1.0).startswith("The point meets")
+    assert lead(lambda x: 0.0, lambda x: math.nan).startswith("A constraint gives NaN")
+
+
+def test_a_noisy_value_is_called_an_estimate_at_the_top(plain):
+    lead = Page(report.html(Result(plain, noise=0.25))).texts["p"][2]
+    assert lead == "Calls vary by about 0.25, so this value is only an estimate."
+
+
+def test_a_long_list_of_minima_says_that_it_is_cut_short(plain):
+    page = Page(report.html(Result(plain, minima=plain.minima * 201)))
+    assert "These are the first 200 of 201. The result holds them all." in page.texts["p"]
 
 
 def test_a_large_model_is_cut_short_and_its_counters_are_no_parameters(plain):
@@ -155,6 +176,14 @@ def test_a_diagnosis_leads_with_its_steps_and_says_they_are_extrapolated(diagnos
     steps = diagnosis.steps_by_beta
     assert set(steps) == {diagnosis.fastest.beta, *diagnosis.advice.hotter_betas, 60}
     assert [each.kind for each in steps.values()][-2:] == ["estimated", "extrapolated"]
+
+
+def test_steps_with_no_upper_limit_are_said_to_have_none(diagnosis):
+    forecast = dataclasses.replace(diagnosis.fastest, steps=driftopt.Estimate(50, 40, math.inf))
+    text = report.html(dataclasses.replace(diagnosis, advice=forecast, fastest=forecast))
+    assert "It is measured, and may be 40 or more." in text
+    assert "50 steps [estimated: 40 or more]" in text
+    assert '<header class="unsure">' in text
 
 
 @pytest.mark.parametrize("asked", [True, False], ids=["a beta", "no beta"])

@@ -62,12 +62,10 @@ def of_result(result: Result) -> Page:
     what = "sum of squares" if "residuals" in result else "value"
     lead = [f"{result.message} {_CAVEATS.get(result.status, '')}".strip()]
     has_answer = tone != "bad" or result.status == Status.MISMATCH
-    if "maxcv" in result and result.status != Status.NO_FINITE_VALUE:
-        lead.append(
-            f"The point meets the constraints to within {result.maxcv:.3g}."
-            if has_answer
-            else f"The point breaks a constraint by {result.maxcv:.3g}."
-        )
+    if "maxcv" in result and not math.isnan(result.fun):
+        lead.append(_feasibility(result))
+    if has_answer and result.noise:
+        lead.append(f"Calls vary by about {result.noise:.2g}, so this {what} is only an estimate.")
     if tone == "good" and result.get("undetermined"):
         tone = "unsure"
     run = {name: text for name, text in result.summary().items() if name not in ("x", "stderr")}
@@ -91,8 +89,17 @@ def of_diagnosis(found: Diagnosis) -> Page:
         caption = "The bars are 95% intervals. Colder chains wait longer to cross a barrier."
         charts.append(Chart("Steps against beta", svg(plot.time_against_beta, found), caption))
     sections = [Section(question, text) for question, text in answers(found).items()]
-    tone = "good" if found.steps.kind == "estimated" else "unsure"
+    is_settled = found.steps.kind == "estimated" and found.steps.high < math.inf
+    tone = "good" if is_settled else "unsure"
     return Page(tone, title, [basis], [], charts, sections)
+
+
+def _feasibility(result: Result) -> str:
+    if result.fun < math.inf:  # A point that breaks a constraint has an infinite value.
+        return f"The point meets the constraints to within {result.maxcv:.3g}."
+    if math.isinf(result.maxcv):
+        return "A constraint gives NaN or infinity at the point."
+    return f"The point breaks a constraint by {result.maxcv:.3g}."
 
 
 def _charts(result: Result, has_answer: bool) -> Iterator[Chart]:
@@ -113,10 +120,9 @@ def _point(result: Result, has_answer: bool) -> Section:
     table = {"Name": names, "Value": [f"{x:.10g}" for x in _first(layout, result.x)]}
     if is_fit := has_answer and "stderr" in result:
         table["Standard error"] = list(map(_error, _first(layout, result.stderr)))
-    cut = f"These are the first {_MOST_ROWS} of {layout.size:,}. The result holds them all."
     heading = "Parameters" if is_fit else "The best point" if has_answer else "Where it ended"
     rows = list(zip(*table.values(), strict=True))
-    return Section(heading, [cut] * (layout.size > _MOST_ROWS), list(table), rows)
+    return Section(heading, _cut(layout.size), list(table), rows)
 
 
 def _minima(result: Result) -> Section:
@@ -124,7 +130,12 @@ def _minima(result: Result) -> Section:
         (str(rank), f"{m.fun:.10g}", f"{m.found:,}", "yes" if m.converged else "no")
         for rank, m in enumerate(result.minima[:_MOST_ROWS], 1)
     ]
-    return Section("Minima", columns=("Rank", "Value", "Found", "Polished"), rows=rows)
+    return Section("Minima", _cut(len(result.minima)), ("Rank", "Value", "Found", "Polished"), rows)
+
+
+def _cut(count: int) -> list[str]:
+    text = f"These are the first {_MOST_ROWS} of {count:,}. The result holds them all."
+    return [text] if count > _MOST_ROWS else []
 
 
 def _floats(tree: Any) -> Any:

@@ -19,7 +19,9 @@ def load(path: Any) -> Result | Diagnosis:
     except OSError as error:
         raise ValueError(f"Cannot read {name!r}: {error.strerror}.") from None
     try:
-        return (saving if saving.MEMBER in members else loading).unpack(members)
+        if saving.MEMBER in members:
+            return saving.unpack(members, Diagnosis)
+        return loading.unpack(members)
     except (LookupError, TypeError, ValueError, StopIteration) as error:
         raise ValueError(f"{name!r} is damaged ({error!r}). Restore a copy.") from None
 

@@ -4,21 +4,21 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.diagnosis.forecast import Forecast
+from driftopt.analysis.diagnosis.measurements import Measurements
 from driftopt.analysis.estimate import Estimate
 
 _WIDTH = 100
 
 
-def describe(found: Diagnosis) -> str:
+def describe(found: Measurements) -> str:
     return "\n\n".join(
         "\n".join([question, *map(_wrapped, paragraphs)])
         for question, paragraphs in answers(found).items()
     )
 
 
-def answers(found: Diagnosis) -> dict[str, list[str]]:
+def answers(found: Measurements) -> dict[str, list[str]]:
     """Each question, with the paragraphs that answer it."""
     sections = {
         "What is the target?": _target,
@@ -31,7 +31,7 @@ def answers(found: Diagnosis) -> dict[str, list[str]]:
     return {question: list(answer(found)) for question, answer in sections.items()}
 
 
-def headline(found: Diagnosis) -> tuple[str, str]:
+def headline(found: Measurements) -> tuple[str, str]:
     """The answer in one sentence, and what it rests on."""
     steps, setting = found.steps, f"That is for a chance of 95%, with {_call(found.advice)}."
     if steps.kind == "lower bound":
@@ -44,11 +44,11 @@ def headline(found: Diagnosis) -> tuple[str, str]:
     basis = "measured" if found.advice.hits else "extrapolated from hotter runs"
     return (
         f"Langevin dynamics reaches the target {count}.",
-        f"{setting} It is {basis}, and may be {_number(steps.low)} to {_number(steps.high)}.",
+        f"{setting} It is {basis}, and may be {_interval(steps)}.",
     )
 
 
-def _target(found: Diagnosis) -> Iterator[str]:
+def _target(found: Measurements) -> Iterator[str]:
     start = "anywhere in the region" if found.random_starts else "at x0"
     yield (
         f"A value of {found.target:.10g} or less, for chains that start {start}. The minimum is "
@@ -57,7 +57,7 @@ def _target(found: Diagnosis) -> Iterator[str]:
     )
 
 
-def _advice(found: Diagnosis) -> Iterator[str]:
+def _advice(found: Measurements) -> Iterator[str]:
     advice, fastest = found.advice, found.fastest
     if advice is not fastest:
         yield f"At the beta asked for, {_call(advice)} [estimated]."
@@ -83,7 +83,7 @@ def _advice(found: Diagnosis) -> Iterator[str]:
         )
 
 
-def _steps(found: Diagnosis) -> Iterator[str]:
+def _steps(found: Measurements) -> Iterator[str]:
     advice = found.advice
     yield f"One chain takes {_count(advice.steps)}. The mean is {_count(advice.mean_steps)}."
     if advice.hits is None:
@@ -100,7 +100,7 @@ def _steps(found: Diagnosis) -> Iterator[str]:
     )
 
 
-def _barrier(found: Diagnosis) -> Iterator[str]:
+def _barrier(found: Measurements) -> Iterator[str]:
     height, beta = found.barrier.value, found.advice.beta
     depth = beta * (found.target - found.minimum.value)
     if height == 0:
@@ -127,7 +127,7 @@ def _barrier(found: Diagnosis) -> Iterator[str]:
         yield f"The Poincaré constant was not computed. {found.omissions['poincare']}"
 
 
-def _assumptions(found: Diagnosis) -> Iterator[str]:
+def _assumptions(found: Measurements) -> Iterator[str]:
     if found.assumptions is None:
         yield f"They were not checked. {found.omissions['assumptions']}"
         return
@@ -139,7 +139,7 @@ def _assumptions(found: Diagnosis) -> Iterator[str]:
     )
 
 
-def _guarantee(found: Diagnosis) -> Iterator[str]:
+def _guarantee(found: Measurements) -> Iterator[str]:
     if (terms := found.guarantee) is None:
         yield f"Nothing. {found.omissions['guarantee']}"
         return
@@ -164,8 +164,15 @@ def _call(forecast: Forecast) -> str:
 def _count(steps: Estimate) -> str:
     if steps.kind == "lower bound":
         return f"at least {_number(steps.low)} steps [bounded]"
-    interval = f"{_number(steps.low)} to {_number(steps.high)}"
-    return f"{_number(steps.value)} step{'s' * (steps.value != 1)} [{steps.kind}: {interval}]"
+    return (
+        f"{_number(steps.value)} step{'s' * (steps.value != 1)} [{steps.kind}: {_interval(steps)}]"
+    )
+
+
+def _interval(steps: Estimate) -> str:
+    if steps.high == math.inf:  # As when some chains had yet to arrive.
+        return f"{_number(steps.low)} or more"
+    return f"{_number(steps.low)} to {_number(steps.high)}"
 
 
 def _number(value: float) -> str:
