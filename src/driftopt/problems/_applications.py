@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
 
-from driftopt.problems._problem import PLANTED, Problem, Vector, check_size, cube
+from driftopt.problems._problem import PLANTED, Problem, Vector, check_size, cube, random_rotation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,7 +40,7 @@ def matrix_square_root(size: int = 16, seed: int = 0) -> Application:
     """Find U with U U' = M, given what M does to random vectors."""
     check_size("size", size)
     rng = np.random.default_rng(seed)
-    axes = _rotation(rng, size)
+    axes = random_rotation(size, rng)
     root = (axes * np.linspace(1, 0.25, size)) @ axes.T
     probes = rng.standard_normal((16 * size, size))
 
@@ -101,7 +101,7 @@ def dictionary_learning(atoms: int = 24, seed: int = 0, *, sparsity: int = 4) ->
     check_size("sparsity", sparsity)
     check_size("atoms", atoms, least=sparsity + 1)
     rng = np.random.default_rng(seed)
-    dictionary = _rotation(rng, atoms)
+    dictionary = random_rotation(atoms, rng)
     used = rng.permuted(np.tile(np.arange(atoms) < sparsity, (32 * atoms, 1)), axis=1)
     codes = used * rng.choice([-1, 1], used.shape) * rng.uniform(0.5, 1.5, used.shape)
 
@@ -143,10 +143,6 @@ def _application(
         data=data,
         error=error,
     )
-
-
-def _rotation(rng: np.random.Generator, size: int) -> np.ndarray:
-    return np.linalg.qr(rng.standard_normal((size, size))).Q
 
 
 def _gap(found: np.ndarray, truth: np.ndarray) -> float:

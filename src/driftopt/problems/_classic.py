@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.problems._problem import Problem, Vector, check_size, cube
+from driftopt.problems._problem import Problem, check_size, cube, random_rotation
 
 # Keeps the derivative of a square root finite at zero, in float32 too, and changes no other value.
 _TINY = 1e-36
@@ -58,7 +58,7 @@ def levy(dimension: int = 30, seed: int = 0) -> Problem:
 def styblinski_tang(dimension: int = 20, seed: int = 0) -> Problem:
     """A tilted double well along each of a set of rotated axes."""
     check_size("dimension", dimension)
-    rotation = _rotation(dimension, np.random.default_rng(seed))
+    rotation = random_rotation(dimension, np.random.default_rng(seed))
     well = np.polynomial.Polynomial([0, 2.5, -8, 0, 0.5])
     bottom = float(np.min(well.deriv().roots()))
     depth = float(well(bottom))
@@ -111,7 +111,7 @@ def _displaced(
     """Rotate a function that is least at the origin, and move it within the box's middle half."""
     check_size("dimension", dimension)
     rng = np.random.default_rng(seed)
-    rotation = _rotation(dimension, rng)
+    rotation = random_rotation(dimension, rng)
     centre = rng.uniform(-half_width / 2, half_width / 2, dimension)
 
     def fun(w: jax.Array) -> jax.Array:
@@ -125,9 +125,3 @@ def _displaced(
         tolerance=tolerance,
         minimizer=centre.copy(),
     )
-
-
-def _rotation(dimension: int, rng: np.random.Generator) -> Vector:
-    """Draw an orthogonal matrix uniformly."""
-    q, r = np.linalg.qr(rng.standard_normal((dimension, dimension)))
-    return q * np.sign(np.diag(r))  # Undoes LAPACK's choice of signs, which would bias the draw.

@@ -66,3 +66,9 @@ def check_size(name: str, size: int, least: int = 1) -> None:
     """Raise ValueError unless `size` is an integer of at least `least`."""
     if not isinstance(size, int | np.integer) or size < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {size!r}.")
+
+
+def random_rotation(dimension: int, rng: np.random.Generator) -> Vector:
+    """Draw an orthogonal matrix uniformly."""
+    q, r = np.linalg.qr(rng.standard_normal((dimension, dimension)))
+    return q * np.sign(np.diag(r))  # Undoes LAPACK's choice of signs, which would bias the draw.

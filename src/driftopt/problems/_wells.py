@@ -1,13 +1,14 @@
 """Small wells with minimum zero, whose hitting times and Poincaré constants can be computed."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from driftopt.problems._problem import Problem, check_size, cube
+from driftopt.problems._problem import Problem, Vector, check_size, cube
 
 _NON_NEGATIVE = "exact: non-negative, and zero at the minimizer"
-_TOLERANCE = 1e-6
 
 
 def quadratic(dimension: int = 1) -> Problem:
@@ -17,14 +18,7 @@ def quadratic(dimension: int = 1) -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.sum(w**2) / 2
 
-    return Problem(
-        name=f"quadratic:{dimension}",
-        fun=fun,
-        **cube(5, dimension),
-        source=_NON_NEGATIVE,
-        tolerance=_TOLERANCE,
-        minimizer=np.zeros(dimension),
-    )
+    return _well(f"quadratic:{dimension}", fun, 5, np.zeros(dimension))
 
 
 def absolute_value(dimension: int = 1) -> Problem:
@@ -34,14 +28,7 @@ def absolute_value(dimension: int = 1) -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.sum(jnp.abs(w))
 
-    return Problem(
-        name=f"absolute-value:{dimension}",
-        fun=fun,
-        **cube(20, dimension),
-        source=_NON_NEGATIVE,
-        tolerance=_TOLERANCE,
-        minimizer=np.zeros(dimension),
-    )
+    return _well(f"absolute-value:{dimension}", fun, 20, np.zeros(dimension))
 
 
 def double_well(dimension: int = 1) -> Problem:
@@ -51,14 +38,7 @@ def double_well(dimension: int = 1) -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.sum((w**2 - 1) ** 2)
 
-    return Problem(
-        name=f"double-well:{dimension}",
-        fun=fun,
-        **cube(3, dimension),
-        source=_NON_NEGATIVE,
-        tolerance=_TOLERANCE,
-        minimizer=np.ones(dimension),
-    )
+    return _well(f"double-well:{dimension}", fun, 3, np.ones(dimension))
 
 
 def tilted_well(dimension: int = 1) -> Problem:
@@ -71,13 +51,12 @@ def tilted_well(dimension: int = 1) -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.sum((w**2 - 1) ** 2 + 0.3 * w - depth)
 
-    return Problem(
-        name=f"tilted-well:{dimension}",
-        fun=fun,
-        **cube(3, dimension),
-        source="exact: each well is lowered by its least value",
-        tolerance=_TOLERANCE,
-        minimizer=np.full(dimension, bottom),
+    return _well(
+        f"tilted-well:{dimension}",
+        fun,
+        3,
+        np.full(dimension, bottom),
+        "exact: each well is lowered by its least value",
     )
 
 
@@ -87,14 +66,7 @@ def straight_valley() -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.square(w[0] ** 2 - 1) + w[1] ** 2 / 2
 
-    return Problem(
-        name="straight-valley",
-        fun=fun,
-        **cube(4, 2),
-        source=_NON_NEGATIVE,
-        tolerance=_TOLERANCE,
-        minimizer=np.array([1.0, 0.0]),
-    )
+    return _well("straight-valley", fun, 4, np.array([1.0, 0.0]))
 
 
 def curved_valley() -> Problem:
@@ -103,11 +75,15 @@ def curved_valley() -> Problem:
     def fun(w: jax.Array) -> jax.Array:
         return jnp.square(w[0] ** 2 - 1) + jnp.square(w[1] - w[0] ** 2 / 2)
 
-    return Problem(
-        name="curved-valley",
-        fun=fun,
-        **cube(4, 2),
-        source=_NON_NEGATIVE,
-        tolerance=_TOLERANCE,
-        minimizer=np.array([1.0, 0.5]),
-    )
+    return _well("curved-valley", fun, 4, np.array([1.0, 0.5]))
+
+
+def _well(
+    name: str,
+    fun: Callable[[jax.Array], jax.Array],
+    half_width: float,
+    minimizer: Vector,
+    source: str = _NON_NEGATIVE,
+) -> Problem:
+    box = cube(half_width, len(minimizer))
+    return Problem(name=name, fun=fun, **box, source=source, tolerance=1e-6, minimizer=minimizer)

@@ -14,6 +14,7 @@ from driftopt.analysis.grid.energy import Energy, unnormalizable
 from driftopt.analysis.grid.simplex import descend
 from driftopt.analysis.grid.tails import Tails, read_tails
 from driftopt.analysis.landscape import Landscape
+from driftopt.dynamics.langevin import reflect
 
 # Wells are sought this many times further away than the scale of the problem.
 _REACH = 2.0**20
@@ -186,7 +187,7 @@ def _thin(heights: np.ndarray) -> np.ndarray:
 
 def _fold(energy: Energy, z: np.ndarray) -> np.ndarray:
     """Reflect at the bounds. Clipping would leave a plateau for a descent to rest on."""
-    return (2 * z.clip(*energy.bounds) - z).clip(*energy.bounds)
+    return reflect(z, *energy.bounds, np)
 
 
 def _descent_slopes(scan: Scan) -> np.ndarray:
