@@ -7,7 +7,6 @@ from types import ModuleType
 lazy from driftopt import optax as optax  # Not in __all__, where it would hide optax itself.
 lazy from driftopt import plot, problems, report, theory
 lazy from driftopt.analysis.assumptions.findings import Assumptions, Finding
-lazy from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 lazy from driftopt.analysis.drift import Drift
 lazy from driftopt.analysis.estimate import Estimate
 lazy from driftopt.analysis.hitting.times import HittingTimes
@@ -18,6 +17,7 @@ lazy from driftopt.api.check_assumptions import check_assumptions
 lazy from driftopt.api.check_drift import check_drift
 lazy from driftopt.api.check_lemmas import check_moments, check_one_step
 lazy from driftopt.api.diagnose import diagnose
+lazy from driftopt.api.diagnosis import Diagnosis
 lazy from driftopt.api.hitting_times import hitting_times
 lazy from driftopt.api.least_squares import least_squares
 lazy from driftopt.api.lmfit import lmfit_minimize

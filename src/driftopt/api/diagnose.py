@@ -9,7 +9,6 @@ import numpy as np
 
 from driftopt import checks
 from driftopt.analysis.diagnosis.advice import advise
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.diagnosis.scales import lattice, measure_scales
 from driftopt.analysis.diagnosis.terrain import default_target, find_barrier, starts_of
 from driftopt.analysis.diagnosis.trials import Setting, Trials
@@ -17,6 +16,7 @@ from driftopt.analysis.estimate import Estimate
 from driftopt.analysis.hitting.race import Course
 from driftopt.analysis.landscape import Landscape
 from driftopt.api.consultation import Consultation
+from driftopt.api.diagnosis import Diagnosis
 from driftopt.api.minimize import minimize
 from driftopt.api.simulate import read_gradients
 from driftopt.objective.domain import read_domain

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from driftopt import checks
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.estimate import Estimate
 from driftopt.analysis.hitting.times import HittingTimes
+from driftopt.api.diagnosis import Diagnosis
 from driftopt.plot._axes import draw, fit_scale, note, open_axes
 
 # For each kind of estimate, how it is drawn and what the legend calls it.

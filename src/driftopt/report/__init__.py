@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
+from driftopt.api.diagnosis import Diagnosis
 from driftopt.report import _content, files
 from driftopt.search.result import Result
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from driftopt import plot
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
 from driftopt.analysis.diagnosis.wording import answers, headline
+from driftopt.api.diagnosis import Diagnosis
 from driftopt.objective.layout import Layout
 from driftopt.report._figures import svg
 from driftopt.search.result import Result, Status

@@ -7,7 +7,7 @@ from typing import Any
 
 from driftopt import checks
 from driftopt.analysis.diagnosis import saving
-from driftopt.analysis.diagnosis.diagnosis import Diagnosis
+from driftopt.api.diagnosis import Diagnosis
 from driftopt.search.result import Result
 from driftopt.search.saving import archive, loading
 

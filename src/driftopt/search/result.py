@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from driftopt import checks
 from driftopt.display import html_table
 from driftopt.search.saving import archive
 
@@ -91,7 +92,7 @@ class Result(OptimizeResult):
 
     def save(self, path: Any) -> None:
         """Write a file for `driftopt.load`."""
-        archive.write(path, archive.pack(self))
+        archive.write(checks.writable("path", path), archive.pack(self))
 
     def summary(self) -> dict[str, str]:
         """The labelled lines that it prints as."""

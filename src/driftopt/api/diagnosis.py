@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from driftopt import checks
 from driftopt.analysis.diagnosis import saving
 from driftopt.analysis.diagnosis.measurements import Measurements
 from driftopt.analysis.diagnosis.wording import answers, describe
@@ -24,7 +25,8 @@ class Diagnosis(Measurements):
 
     def save(self, path: Any) -> None:
         """Write a file for `Diagnosis.load` and `driftopt report`."""
-        archive.write(path, {"result.json": {"format": archive.FORMAT}} | saving.pack(self))
+        members = {"result.json": {"format": archive.FORMAT}} | saving.pack(self)
+        archive.write(checks.writable("path", path), members)
 
     @staticmethod
     def load(path: Any) -> Diagnosis:
