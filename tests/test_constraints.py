@@ -13,7 +13,7 @@ from driftopt import Status, least_squares, minimize
 from driftopt.search.quenches.qp import Program
 
 INF, ROOT2 = np.inf, np.sqrt(2)
-BOX = [(-2, 2)] * 2
+BOX, BRIEFLY = [(-2, 2)] * 2, {"max_evals": 400, "rng": 0}
 total = lambda x: x.sum()
 squares = lambda x: (x * x).sum()
 DISC, CIRCLE = NonlinearConstraint(squares, -INF, 1), NonlinearConstraint(squares, 1, 1)
@@ -54,6 +54,7 @@ FORMS = {
     "sparse jac": NonlinearConstraint(line, 2, 2, jac=lambda x: sparse.csr_array([[1.0, 2.0]])),
     "ineq": {"type": "ineq", "fun": lambda x: line(x) - 2},
     "eq": {"type": "eq", "fun": lambda x, b: line(x) - b, "jac": lambda x, b: [1, 2], "args": [2]},
+    "array args": {"type": "eq", "fun": lambda x, a, b: line(x) - a - b, "args": np.ones(2)},
     "bounds": Bounds([0.4, 0.8], INF),
     "several": (DISC, {"type": "ineq", "fun": lambda x: line(x) - 2}, Bounds(0, 1)),
 }
@@ -128,6 +129,49 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_constraints(name):
     solve(total, AWKWARD[name], -ROOT2)
+
+
+@pytest.mark.parametrize(
+    ("fun", "margin", "low", "optimum"),
+    [
+        (total, lambda x: x.prod() - 1e-20, 1e-15, 2e-10),
+        (lambda x: -x.prod(), lambda x: 2e-10 - total(x), 1e-15, -1e-20),
+        (lambda x: squares(np.log10(x / [1e-11, 1e-13])), lambda x: x[1] - x[0], 1e-15, 2),
+        (total, lambda x: 1e-8 - squares(x), -1, -ROOT2 * 1e-4),
+    ],
+)
+def test_rows_still_bind_far_below_the_scale_of_the_region(fun, margin, low, optimum):
+    constraint = {"type": "ineq", "fun": margin}
+    result = minimize(fun, bounds=[(low, 1)] * 2, constraints=constraint, **BRIEFLY)
+    assert result.fun / optimum == pytest.approx(1, abs=1e-6)
+
+
+def test_a_small_budget_goes_to_feasible_points():
+    settings = {"bounds": BOX, "constraints": CIRCLE, "rng": 0}
+    assert minimize(total, max_evals=20, **settings).maxcv <= 1e-9
+    assert "stopped at max_evals" in minimize(total, max_evals=1, **settings).message
+
+
+def test_a_region_far_from_the_start():
+    result = minimize(squares, [1.0, 1], constraints=LinearConstraint([1, 1], 1e12), **BRIEFLY)
+    assert result.fun == pytest.approx(5e23)
+
+
+def test_a_simulator_may_reuse_its_output():
+    output = np.zeros(2)
+
+    def simulate(x):
+        output[:] = total(x), squares(x)
+        return output
+
+    solve(lambda x: simulate(x)[0], NonlinearConstraint(lambda x: simulate(x)[1:], 1, 1), -ROOT2)
+
+
+def test_a_constraint_that_reads_what_the_objective_left_is_refused():
+    sizes = [0.0]
+    fun = lambda x: sizes.append(float(squares(x))) or total(x)
+    with pytest.raises(ValueError, match="depend on x alone"):
+        minimize(fun, bounds=BOX, constraints=NonlinearConstraint(lambda x: sizes[-1], 0, 1))
 
 
 def test_a_lone_nan_at_the_start_stands_for_every_row():

@@ -56,6 +56,8 @@ def verify(run: Run) -> Status:
     if ledger.leader[1] is None:
         return Status.NO_FINITE_VALUE
     if run.is_infeasible:
+        if out_of_budget:
+            run.remarks.append(f"The search stopped at {status.name.lower()}, so one may exist.")
         return status if status == Status.CALLBACK else Status.INFEASIBLE
     constraints = run.objective.constraints
     if constraints and status.is_success and not constraints.hold(ledger.leader[1]):

@@ -14,11 +14,15 @@ from driftopt.objective.space import Space
 
 # A constraint may be broken by this much, or by this share of its size if that is below 1,
 _TOLERANCE = 1e-9
+# but by no more than a change of each coordinate by this share of itself could make up for,
+_NUDGE = 1e-7
 # or by this many roundings of its terms.
 _ROUNDINGS = 32
 # The terms are taken to be at most this many times what the landmarks suggest.
 _SURPRISE = 100
 _LANDMARKS = 3
+# Near 0, a coordinate and a row count as this share of their size over the region.
+_NEARLY_ZERO = 1e-6
 
 
 def landmarks(space: Space) -> np.ndarray:
@@ -58,7 +62,12 @@ class Constraints:
         self.spread[self.spread == math.inf] = 1
         sides = np.abs([lower, upper])
         size = np.minimum(self.spread, np.where(sides > 0, sides, 1).min(axis=0))
-        self._least_tolerance = _TOLERANCE * np.minimum(size, 1)
+        self._usual_tolerance = _TOLERANCE * np.minimum(size, 1)
+        logarithmic = space.chart.logarithmic
+        self._logarithmic = np.zeros(space.dimension, bool) if logarithmic is None else logarithmic
+        self._floor = _NEARLY_ZERO * self._usual_tolerance
+        self._negligible = 0 if self._logarithmic.any() else self._floor
+        self._direction = np.random.default_rng(0).uniform(-1, 1, space.dimension)
 
     def values(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([part.values(x) for part in self._parts])
@@ -71,20 +80,28 @@ class Constraints:
     def tolerance(self, z: np.ndarray, values: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         """The violation of each row that counts as none, near `z`."""
         terms = np.minimum(np.abs(values) + np.abs(jacobian) @ np.abs(z), self._most_terms(z))
-        return np.fmax(self._least_tolerance, self._rounding * terms)
+        # Far below the region's scale, the usual tolerance would let a point ignore the row.
+        reach = np.abs(jacobian) @ self._nudge(z)
+        may_depend = (jacobian != 0) | (reach == 0)[:, None]  # A slope can be lost in rounding.
+        spans_decades = (may_depend & self._logarithmic).any(axis=1)
+        floor = np.where(spans_decades, 0, self._floor)
+        return np.fmax(reach.clip(floor, self._usual_tolerance), self._rounding * terms)
 
     def excess(self, x: np.ndarray, values: np.ndarray) -> float:
         """The greatest violation that is not tolerated, or 0 if `x` is feasible."""
         gaps = violations(values, self.lower, self.upper)
-        broken = gaps > self._least_tolerance
-        if not broken.any():
+        if (gaps <= self._negligible).all():
             return 0.0
-        z = self._space.to_z(x)
-        worst = np.where(broken, gaps, 0).argmax()
-        # Only then is it worth a Jacobian to learn the size of the terms.
-        if self._space.dimension and gaps[worst] <= (
-            self._rounding[worst] * self._most_terms(z)[worst]
-        ):
+        space, broken = self._space, gaps > self._usual_tolerance
+        z = space.to_z(x)
+        # A Jacobian is dear, and mostly the answer is plain without one.
+        if broken.any():
+            worst = np.where(broken, gaps, 0).argmax()
+            is_plain = gaps[worst] > self._rounding[worst] * self._most_terms(z)[worst]
+        else:
+            nearby = space.chart.to_x(space.clip(z + self._direction * self._nudge(z)))
+            is_plain = (gaps <= np.abs(self.values(nearby) - values)).all()
+        if space.dimension and not is_plain:
             broken = gaps > self.tolerance(z, values, self.jacobian(z))
         return float(gaps.max(where=broken, initial=0))
 
@@ -105,6 +122,10 @@ class Constraints:
 
     def _afresh(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([part.afresh(x) for part in self._parts])
+
+    def _nudge(self, z: np.ndarray) -> np.ndarray:
+        size = np.maximum(np.abs(z), _NEARLY_ZERO * self._space.width)
+        return _NUDGE * np.where(self._logarithmic, 1, size)
 
     def _most_terms(self, z: np.ndarray) -> np.ndarray:
         return _SURPRISE * self._largest * np.abs(z / self._space.width).max(initial=1)

@@ -89,18 +89,19 @@ class Nonlinear:
         # A difference of the objective and one of a constraint go to the same points.
         self._recent: FIFOCache[bytes, np.ndarray] = FIFOCache(2 * space.dimension + 16)
 
-        first, seen = self._original.output(plain.returned), np.array([*map(self.values, points)])
+        first = self._original.output(plain.returned).clip(-_HUGE, _HUGE)  # A copy, too.
+        seen = np.array([*map(self.values, points)])
         self.epsilon = traced.value.epsilon if traced else _precision(plain.returned, seen)
-        rounding = _REPEATABLE * self.epsilon * np.fmax.reduce(np.abs(seen))
-        if (np.abs(first.clip(-_HUGE, _HUGE) - seen[0]) > rounding).any():
-            raise ValueError(
-                f"{function.name} gave {first} and then {seen[0]} at one point, so no point can "
-                "be said to meet it. Seed its random numbers anew in each call."
-            )
+        self._rounding = _REPEATABLE * self.epsilon * np.fmax.reduce(np.abs(seen))
+        self._check_repeat(first, seen[0])
+        self._witness: tuple[np.ndarray, np.ndarray] | None = None
         if traced:
             self._function = as_compiled_calls(self._original, traced)
         elif function.jac and space.dimension:
             self._check_jacobian(landmarks[-1])
+        # A row that has not changed may read what the objective leaves, once that has been called.
+        if not traced and (seen == seen[0]).all(axis=0).any():
+            self._witness = points[0], seen[0]
 
     def values(self, x: np.ndarray) -> np.ndarray:
         if (values := self._recent.get(key := x.tobytes())) is None:
@@ -112,6 +113,9 @@ class Nonlinear:
         return _values(self._original, x)
 
     def jacobian(self, z: np.ndarray, *, central: bool) -> np.ndarray:
+        if self._witness:
+            (point, values), self._witness = self._witness, None
+            self._check_repeat(values, self.afresh(point))
         function, space = self._function, self._space
         x = space.chart.to_x(z)
         if function.jac:
@@ -132,6 +136,14 @@ class Nonlinear:
                 points = request.send(values)
             except StopIteration as stop:
                 return stop.value
+
+    def _check_repeat(self, first: np.ndarray, second: np.ndarray) -> None:
+        if (np.abs(first - second) > self._rounding).any():
+            raise ValueError(
+                f"{self._original.name} gave {first} and then {second} at one point, so no point "
+                "can be said to meet it. Make it depend on x alone: seed its random numbers anew "
+                "in each call, and look up by x any result that it shares with the objective."
+            )
 
     def _check_jacobian(self, z: np.ndarray) -> None:
         """Refuse a `jac` if difference quotients at two scales agree, but not with it."""

@@ -78,7 +78,7 @@ def _read_dict(given: Mapping[Any, Any], name: str, space: Space) -> tuple[Outpu
             f"{name}['type'] is {kind!r}; give 'eq' for fun(x) = 0, or 'ineq' for fun(x) >= 0."
         )
     args = given.get("args", ())
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    args = tuple(args) if isinstance(args, tuple | list | np.ndarray) else (args,)
     output = _output(given.get("fun"), given.get("jac"), args, name, space)
     return output, 0.0, 0.0 if kind.lower() == "eq" else np.inf
 

@@ -45,6 +45,8 @@ _FIT_GUESS = 0.1
 _LEAST_METRIC = 1e-6
 # The relative precision of a least violation: in a quench, and in a polish.
 _VIOLATION_PRECISION = 1e-4, 1e-10
+# With the budget for no more than this many gradients, each step must end at a feasible point.
+_LAST_GRADIENTS = 10
 
 
 class _Plan(NamedTuple):
@@ -83,6 +85,9 @@ class _Quench:
         if self._reading.value == math.inf and self._here.violations.any():
             self._keep_inside()
             yield from self._restore()
+        elif self._is_closing() and not self._tangent.admits(self._here):
+            yield from self._restore()
+            self._tangent = region.tangent(self._here)
         while abs(self._reading.value) < math.inf:
             if (yield from self._descend()) or not (yield from self._restore(near=self._radius)):
                 break
@@ -179,7 +184,8 @@ class _Quench:
         sides, length = plan.solution.sides.copy(), np.abs(plan.solution.step).max()
         site = region.moved(self._here, plan.solution.step)
         sides[count:] *= (site.z == region.space.lower) | (site.z == region.space.upper)
-        must_arrive = region.is_inset or self._merit() - plan.promise <= self._leg.goal
+        may_hit_goal = self._merit() - plan.promise <= self._leg.goal
+        must_arrive = region.is_inset or may_hit_goal or self._is_closing()
         stray = self._stray(site, sides[:count])
         for _ in range(_BENDS * (1 + region.is_inset)):
             is_near = stray <= _STRAY * plan.promise and (tangent.admits(site) or not must_arrive)
@@ -253,6 +259,10 @@ class _Quench:
             max(0.0, self._remaining),
             min(_MOST_ERROR * self._steepest, error),
         )
+
+    def _is_closing(self) -> bool:
+        objective = self._objective
+        return objective.ledger.remaining <= _LAST_GRADIENTS * objective.gradient_cost
 
     def _keep_inside(self) -> bool:
         """Whether that is new."""

@@ -41,7 +41,9 @@ def restore(
         length = np.abs(step).max()
         forecast = region.violations(site.values + tangent.jacobian @ step)
         promise, gain = 1 - _worst(forecast, tangent, scale) / worst, -math.inf
-        if promise > least_gain**2:
+        # From far away, a full stride gains little however true its aim.
+        is_stride = length >= 0.9 * max(radius, _FIRST_RADIUS) and promise > 0
+        if promise > least_gain**2 or is_stride:
             trial = region.moved(site, step)
             gain = 1 - _worst(trial.violations, tangent, scale) / worst
         elif is_fresh:
@@ -49,7 +51,8 @@ def restore(
         if is_fresh:
             share = gain / promise
             radius = max(radius, 3 * length) if share > 0.5 else length / (1 if share > 0.1 else 3)
-            slow = slow + 1 if promise < least_gain or 0 < gain < least_gain else 0
+            is_slow = promise < least_gain or 0 < gain < least_gain
+            slow = slow + 1 if is_slow and not (is_stride and share > 0.9) else 0
         if gain > 0:
             site, is_fresh = trial, False
             yield site, tangent
