@@ -72,6 +72,7 @@ def test_a_poor_guess_ends_at_the_fit_that_scipy_finds_from_the_truth(xp):
         (lambda p: wave(p).tolist(), {}),
         (lambda p: wave(p)[:20] + 1j * wave(p)[20:], {}),
         (lambda p: np.ma.masked_invalid(np.append(wave(p), np.nan)), {}),
+        (lambda p: np.ma.masked_invalid(np.append(wave(p), np.nan) if p[0] < 3 else np.nan), {}),
         (lambda p, out=np.empty(40): np.copyto(out, wave(p)) or out, {}),  # noqa: B008
         (lambda p: wave(p) if p[1] > 5 else np.nan, {}),
         (lambda p: np.where(T * p[0] > 21, np.nan, wave(p)), {}),
@@ -94,6 +95,40 @@ def test_a_linear_model_gets_the_closed_form_whatever_its_units(seed, size):
     fit = least_squares(lambda p: design @ (p / units) - y, units, max_evals=400)
     assert fit.x / units == pytest.approx(x, abs=1e-6)
     assert fit.covariance / np.outer(units, units) == pytest.approx(covariance, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e8, 1e15])
+def test_data_that_dwarf_the_guess_are_fitted(size):
+    fit = least_squares(lambda p: DESIGN @ p - size * LINE, [1, 1], max_evals=3000)
+    assert fit.x / size == pytest.approx(regression(DESIGN, LINE)[0])
+
+
+def test_a_line_against_unix_time_ends_on_evidence():
+    design = DESIGN * [1, 60] + [0, 1.7e9]
+    fit = least_squares(lambda p: design @ p - LINE, [1, 1], jac=lambda p: design)
+    x, covariance = regression(DESIGN, LINE)
+    assert fit.success
+    assert [60 * fit.x[1], 60 * fit.stderr[1]] == pytest.approx(
+        [x[1], covariance[1, 1] ** 0.5], 1e-5
+    )
+
+
+@pytest.mark.parametrize("decimals", [4, 6])
+def test_a_model_that_prints_few_decimals_gets_its_error_bars(decimals):
+    model = lambda t, height, rate, offset: height * np.exp(-rate * t) + offset
+    y = model(T, 2, 1, 0) + NOISE
+    fit = least_squares(lambda p: model(T, *p).round(decimals) - y, np.ones(3), max_evals=3000)
+    covariance = optimize.curve_fit(model, T, y, [2, 1, 0])[1]
+    assert fit.stderr == pytest.approx(np.sqrt(covariance.diagonal()), rel=0.03)
+
+
+def test_a_checkpoint_of_a_fit_serves_no_other_kind_of_call(tmp_path):
+    common = {"bounds": BOX, "checkpoint": tmp_path / "fit.zip"}
+    least_squares(wave, **common, max_evals=200)
+    with pytest.raises(ValueError, match="least_squares"):
+        driftopt.minimize(lambda p: np.sum(wave(p) ** 2), **common)
+    with pytest.raises(ValueError, match="number of residuals"):
+        least_squares(lambda p: np.append(wave(p), 0), **common)
 
 
 def test_a_narrow_peak_far_from_zero_gets_its_error_bars():
@@ -282,7 +317,12 @@ def test_bounds_may_be_pairs_or_sides(bounds):
 
 @pytest.mark.parametrize(
     ("bounds", "corner"),
-    [([(0, 1), (2, 3)], [1, 3]), (([0, 1], [2, 3]), [2, 3]), ([[0, 0], [9, 9]], [9, 9])],
+    [
+        ([(0, 1), (5, 5)], [1, 5]),
+        ([(0, 1), (2, 3)], [1, 3]),
+        (([0, 1], [2, 3]), [2, 3]),
+        ([[0, 0], [9, 9]], [9, 9]),
+    ],
 )
 def test_bounds_that_read_both_ways_follow_how_they_are_written(bounds, corner):
     assert least_squares(lambda p: p - 20, bounds=bounds, max_evals=200).x.tolist() == corner
@@ -297,6 +337,8 @@ def test_bounds_that_read_both_ways_follow_how_they_are_written(bounds, corner):
         (lambda p: (wave(p), wave_jacobian(p)), {}, TypeError, "jac=True"),
         (wave, {"jac": lambda p: wave_jacobian(p).T}, ValueError, r"give \(40, 2\)"),
         (wave, {"jac": lambda p: -wave_jacobian(p)}, ValueError, "jac disagrees"),
+        (wave, {"jac": lambda p: wave_jacobian(p) * [0.5, 1]}, ValueError, "jac disagrees"),
+        (wave, {"x0": None, "bounds": ((0, 1), (5, 5))}, ValueError, "pairs, or"),
         (wave, {"max_nfev": 9}, TypeError, "max_evals"),
         (wave, {"method": driftopt.GLD()}, ValueError, "GLD"),
         (wave, {"data": T}, ValueError, "args"),

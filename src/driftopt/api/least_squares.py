@@ -80,20 +80,21 @@ def _read_bounds(bounds: Any, x0: Any) -> Any:
     )
     if not np.shape(bounds[0]) == np.shape(bounds[1]) == (2,):
         return sides
+    are_tuples = type(bounds[0]) is tuple
+    if (type(bounds) is list and are_tuples) or not _can_be(lower, upper, x0):
+        return bounds
     firsts, seconds = np.transpose([lower, upper])
-    as_pairs = _sense(firsts, seconds, x0), type(bounds[0]) is tuple
-    as_sides = _sense(lower, upper, x0), type(bounds) is tuple and type(bounds[0]) is not tuple
-    if as_pairs == as_sides and as_pairs[0] and upper[0] != lower[1]:
+    is_scipys = type(bounds) is tuple and not are_tuples
+    if not is_scipys and _can_be(firsts, seconds, x0) and upper[0] != lower[1]:
         raise ValueError(
             f"bounds is {bounds!r}, which may be two (lower, upper) pairs, or (lowers, uppers); "
             "give a list of tuples for the first, or scipy.optimize.Bounds(lowers, uppers)."
         )
-    return sides if as_sides > as_pairs else bounds
+    return sides
 
 
-def _sense(lower: np.ndarray, upper: np.ndarray, x0: Any) -> int:
-    """0 if these cannot be the bounds, 1 if they would fix a parameter, and else 2."""
+def _can_be(lower: np.ndarray, upper: np.ndarray, x0: Any) -> bool:
+    """Whether these bounds of two parameters hold `x0`, and leave something to fit."""
     is_vector = isinstance(x0, tuple | list | np.ndarray) and np.shape(x0) == (2,)
-    if (lower > upper).any() or (is_vector and ((lower > x0) | (upper < x0)).any()):
-        return 0
-    return 1 if (lower == upper).any() else 2
+    is_outside = is_vector and ((lower > x0) | (upper < x0)).any()
+    return not (is_outside or (lower > upper).any() or (lower == upper).all())

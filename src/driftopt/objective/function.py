@@ -70,10 +70,6 @@ class Function:
         """What a descent needs beside the value, flat, or if vectorized as one row per point."""
         return self.flat_gradient(gradient)
 
-    def gradient_in(self, slopes: np.ndarray) -> np.ndarray:
-        """The gradient of the objective, if there is a `jac`."""
-        return slopes
-
     def flat_gradient(self, gradient: Any, xp: Any = np) -> Any:
         """The gradient that the user returned, flat, or if vectorized as one row per point."""
         if gradient is None:

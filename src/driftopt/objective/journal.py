@@ -16,6 +16,7 @@ type _Entry = tuple[int, float, np.ndarray | None]
 #: An entry takes about 15 microseconds. Answers that come quicker than this are not worth one.
 LEAST_SECONDS = 1e-3
 _WINDOW = 256
+_MOST_NUMBERS = 2**22
 
 
 class Journal:
@@ -48,6 +49,9 @@ class Journal:
             began, self._window_began = self._window_began, time.perf_counter()
             if self.entries and self._window_began - began < _WINDOW * LEAST_SECONDS:
                 self._closed = self.entries
+        # The residuals of a large fit would soon fill the disk.
+        if len(self.entries) * (0 if answer[1] is None else len(answer[1])) > _MOST_NUMBERS:
+            self._closed = self.entries
         self.entries.append((_mark(x), *answer))
 
     def settle(self) -> None:

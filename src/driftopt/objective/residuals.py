@@ -60,11 +60,6 @@ class Residuals(Function):
         residuals, rest = slopes[: self.length], slopes[self.length :]
         return residuals, rest.reshape(self.length, -1) if len(rest) else None
 
-    def gradient_in(self, slopes: np.ndarray) -> np.ndarray:
-        residuals, jacobian = self.parts(slopes)
-        with np.errstate(all="ignore"):
-            return 2 * np.dot(residuals, np.asarray(jacobian))
-
     def rows(self, returned: Any, count: int, xp: Any = np) -> Any:
         """What the function returned for `count` points, as a row of real numbers for each."""
         is_clean = type(returned) is np.ndarray and returned.dtype == float and count == 1
@@ -108,7 +103,8 @@ class Residuals(Function):
         if returned is None:
             raise TypeError(f"{name} returned None; is a return statement missing?")
         if np.ma.isMaskedArray(returned):  # A mask marks data to leave out.
-            returned = returned.compressed()
+            kept = returned.compressed()  # NumPy also masks what a failed model gives.
+            returned = kept if len(kept) >= max(self.length, 1) else np.nan
         try:
             array = xp.asarray(returned)
         except ValueError, TypeError:  # Its parts differ in shape.

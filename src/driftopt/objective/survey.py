@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from driftopt.objective.calls import as_compiled_calls
 from driftopt.objective.compiled import Compiled
@@ -15,13 +16,14 @@ from driftopt.objective.oracle import Oracle
 from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain
 from driftopt.objective.repeats import may_be_a_count, measure_noise
+from driftopt.objective.residuals import Residuals
 from driftopt.objective.tracing import Traced
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 # How many points to try in search of a finite value, before assuming an ordinary function.
 _ATTEMPTS = 30
 # The share by which a slope and its difference quotient may differ.
-_SLOPE_TOLERANCE = 0.25
+_SLOPE_TOLERANCE, _JACOBIAN_TOLERANCE = 0.25, 0.05
 
 
 def survey(
@@ -97,8 +99,7 @@ def _examine(objective: Objective, x: np.ndarray, rng: np.random.Generator) -> N
     if objective.ledger.noisy:
         return
     if plain.function.jac:
-        gradient = space.chart.pull_back(x, plain.function.gradient_in(slopes))
-        _check_gradient(objective, space.to_z(x), value, gradient, rng)
+        _check_jac(objective, x, value, slopes, rng)
         return
 
     def notices(share: float) -> bool:
@@ -121,28 +122,40 @@ def _is_float32(returned: Any, value: float) -> bool:
     return short or np.asarray(returned).dtype == np.float32
 
 
-def _check_gradient(
-    objective: Objective,
-    z: np.ndarray,
-    value: float,
-    gradient: np.ndarray,
-    rng: np.random.Generator,
+def _check_jac(
+    objective: Objective, x: np.ndarray, value: float, slopes: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Refuse a `jac` if difference quotients at two scales agree, but not with it."""
-    space = objective.space
-    # Uphill along every axis, so that the terms of the slope cannot cancel.
-    direction = np.where(gradient < 0, -1, 1) * rng.uniform(0.5, 1, len(z)) * space.width
+    space, function, z = objective.space, objective.plain.function, objective.space.to_z(x)
+    direction = rng.uniform(0.5, 1, len(z)) * space.width
+    level: Any
+    if isinstance(function, Residuals):
+        level, jacobian = function.parts(slopes)
+        derivative, tolerance = space.chart.pull_back(x, jacobian), _JACOBIAN_TOLERANCE
+        # No column may drown the others, since each sets an error bar.
+        with np.errstate(all="ignore"):
+            reaches = norm(derivative, axis=0) * space.width
+            direction *= np.fmin(
+                (np.quantile(reaches, 0.25, method="lower") or math.inf) / reaches, 1
+            )
+    else:
+        level, derivative, tolerance = value, space.chart.pull_back(x, slopes), _SLOPE_TOLERANCE
+        direction *= np.where(derivative < 0, -1, 1)  # Uphill, so that its terms cannot cancel.
     quotients = []
     for length in objective.granularity**0.5 * np.array([10, -10, 100, -100]):
         step = space.clip(z + length * direction) - z
-        rise, claimed = _value_at(objective, z + step) - value, gradient @ step
-        unreadable = not 1e3 * objective.epsilon * abs(value) < abs(rise) < math.inf
-        if unreadable or not abs(rise - claimed) > _SLOPE_TOLERANCE * abs(rise):
-            return
+        (value,), (terms,) = objective.plain.evaluate(space.chart.to_x(z + step)[None], [-math.inf])
+        with np.errstate(all="ignore"):
+            rise, claimed = (value if terms is None else terms) - level, derivative @ step
+            size, gap = norm(rise), norm(rise - claimed)
+            if not (1e3 * objective.epsilon * norm(level) < size < gap / tolerance):
+                return
         quotients.append(rise / length)
-    if np.ptp(quotients) < 0.1 * _SLOPE_TOLERANCE * abs(quotients[0]):
+    if norm(np.ptp(quotients, axis=0)) < 0.1 * tolerance * norm(quotients[0]):
+        worst = np.argmax(np.abs(rise - claimed))
         raise ValueError(
-            f"jac disagrees with fun: near x = {space.chart.to_x(z)} it gives a slope of "
-            f"{claimed / length:.6g} where the values give {quotients[0]:.6g}. "
-            "Correct jac, or leave it out to use finite differences."
+            f"jac disagrees with fun: near x = {x} it gives a slope of "
+            f"{np.ravel(claimed)[worst] / length:.6g} where the values give "
+            f"{np.ravel(rise)[worst] / length:.6g}. Correct jac, or leave it out to use finite "
+            "differences."
         )

@@ -5,12 +5,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
 from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
-from driftopt.search.quenches.probes import fine_step, measure, slope
+from driftopt.search.quenches.probes import Reading, fine_step, lengths, measure, slope
 from driftopt.search.run import Chain, Run
 
 # A direction counts only if the residuals change along it by this many times the Jacobian's error.
@@ -20,14 +21,18 @@ _ROUNDINGS, _STEPS = 1e3, 0.1
 # A parameter with this share in a direction that the data do not see is undetermined.
 _SHARE = 1e-3
 # Where no bound says what an error bar must be within, this many times the parameter's size does.
-_OPEN_RANGE = 100.0
-# A column that is wrong by this share is mostly rounding, and would spoil the others.
-_BLURRED = 0.03
+_OPEN_RANGE = 1e4
+# A column that is wrong by the first share will do. By the second, it would spoil the others.
+_SHARP, _BLURRED = 0.01, 0.1
+# Differences grow to this share of a natural length, over so many rounds.
+_LONGEST_STEP, _ROUNDS = 0.05, 4
+# The seconds by which it may overrun max_time.
+_GRACE = 0.05
 
 
 def cost(objective: Objective) -> int:
     """The most evaluations that `appraise` takes."""
-    return 1 + (0 if objective.has_gradient else 6 * objective.space.dimension)
+    return 1 + (0 if objective.has_gradient else (2 + 3 * _ROUNDS) * objective.space.dimension)
 
 
 def unknown(run: Run) -> dict[str, Any]:
@@ -57,31 +62,60 @@ def _appraise(run: Run, x: np.ndarray) -> Chain[None]:
     if here.slopes is None:
         return
     findings["residuals"] = function.parts(here.slopes)[0]
-    if run.ledger.noisy:
+    if run.ledger.noisy or not _has_time(run, cost(objective) // _ROUNDS):
         return
     jacobian = rough = np.zeros((function.length, 0))
     if space.dimension:
         jacobian = rough = (yield from slope(objective, here)).jacobian
     error = _ROUNDINGS * objective.epsilon
     if space.dimension and not objective.has_gradient:
-        step = fine_step(objective, here, jacobian)
-        rough = (yield from slope(objective, here, step=step)).jacobian
-        jacobian = (yield from slope(objective, here, central=True, step=step)).jacobian
+        jacobian, rough = yield from _differences(run, here, fine_step(objective, here, jacobian))
         error = _STEPS * math.sqrt(objective.epsilon)
 
     unit, undetermined, rank = _unit_covariance(jacobian, rough, error)
     freedom = function.length - rank
     with np.errstate(all="ignore"):
         covariance = unit * (here.value / freedom if freedom > 0 else math.nan)
-        undetermined |= np.sqrt(covariance.diagonal()) > _range(space, here.z)
         stretch = space.chart.pull_back(x, np.ones(len(x)))
         covariance *= stretch * stretch[:, None]
+        undetermined |= np.sqrt(covariance.diagonal()) > _range(space, here.z)
     covariance[undetermined], covariance[:, undetermined] = np.nan, np.nan
     covariance[undetermined, undetermined] = np.inf
     free = space.free(np.arange(len(x)))
     findings["covariance"] = np.zeros((len(x), len(x)))
     findings["covariance"][np.ix_(free, free)] = covariance
     findings["undetermined"] = [space.layout.name(index) for index in free[undetermined]]
+
+
+def _differences(run: Run, here: Reading, step: np.ndarray) -> Chain[tuple[np.ndarray, np.ndarray]]:
+    """A central and a one-sided Jacobian. Steps grow where the model's output is rounded."""
+    objective, longest = run.objective, _LONGEST_STEP * lengths(run.space, here.z)
+    growth = np.maximum(longest / step, 1) ** (1 / (_ROUNDS - 1))
+    best, least = np.zeros((2, objective.plain.function.length, len(step))), np.inf
+    for _ in range(_ROUNDS):
+        if not _has_time(run, 3 * len(step)):
+            raise Halt
+        rough = (yield from slope(objective, here, step=step)).jacobian
+        jacobian = (yield from slope(objective, here, central=True, step=step)).jacobian
+        blur = _blur(jacobian, rough)
+        best, least = np.where(blur < least, [jacobian, rough], best), np.fmin(blur, least)
+        if (least < _SHARP).all():
+            break
+        step = np.where(least < _SHARP, step, growth * step)
+    return best[0], best[1]
+
+
+@np.errstate(all="ignore")
+def _blur(jacobian: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """The relative error of each column. It is NaN for one that is 0."""
+    largest = np.abs(jacobian).max(axis=0)
+    return norm((rough - jacobian) / largest, axis=0) / norm(jacobian / largest, axis=0)
+
+
+def _has_time(run: Run, evaluations: int) -> bool:
+    ledger = run.ledger
+    forecast = ledger.seconds * (1 + evaluations / ledger.nfev)
+    return not evaluations or forecast <= ledger.full_time + _GRACE
 
 
 def _unit_covariance(
@@ -93,20 +127,19 @@ def _unit_covariance(
     """
     size = jacobian.shape[1]
     norms = np.abs(jacobian).max(axis=0) + 1e-300  # In two steps, lest the squares underflow.
-    norms *= np.maximum(np.linalg.norm(jacobian / norms, axis=0), 1)
-    with np.errstate(all="ignore"):
-        norms[~(np.linalg.norm((rough - jacobian) / norms, axis=0) < _BLURRED)] = np.inf
+    norms *= np.maximum(norm(jacobian / norms, axis=0), 1)
+    norms[~(_blur(jacobian, rough) < _BLURRED)] = np.inf
     _, singular, directions = np.linalg.svd(np.linalg.qr(jacobian / norms, mode="r"))
     singular = np.pad(singular, (0, size - len(singular)))
     with np.errstate(all="ignore"):
-        errors = np.linalg.norm((rough - jacobian) / norms @ directions.T, axis=0)
+        errors = norm((rough - jacobian) / norms @ directions.T, axis=0)
         seen = singular > _SIGNAL * np.maximum(errors, least_error)
         factor = directions[seen] / singular[seen, None] / norms
-        blind = np.linalg.norm(directions[~seen], axis=0) > _SHARE
+        blind = norm(directions[~seen], axis=0) > _SHARE
         return factor.T @ factor, blind, int(seen.sum())
 
 
 def _range(space: Space, z: np.ndarray) -> np.ndarray:
     """An error bar wider than this says nothing that was not known before."""
-    boxed = np.isfinite(space.upper - space.lower)
-    return np.where(boxed, space.upper - space.lower, _OPEN_RANGE * np.maximum(abs(z), space.width))
+    span = space.free(space.domain.upper - space.domain.lower)
+    return np.where(np.isfinite(span), span, _OPEN_RANGE * np.maximum(abs(z), space.width))

@@ -18,6 +18,7 @@ _FAINT = 1e-6
 _SPANNED = 1e-3
 # A coordinate within this many widths of a bound may have been stopped by it.
 _WALL = 1e-3
+_BATCH_NUMBERS = 2**21
 
 
 class Tangent:
@@ -58,8 +59,14 @@ class Tangent:
         """The part of each change that no quench could make."""
         return changes - changes @ self._span @ self._span.T
 
-    def promise(self, changes: np.ndarray) -> np.ndarray:
-        """What each change would gain at its best amplitude, which a quench will soon find."""
+    def promises(self, points: np.ndarray) -> Chain[np.ndarray]:
+        """What each point would gain at its best amplitude, which a quench will soon find."""
+        rows, found = max(_BATCH_NUMBERS // len(self.residuals), 1), []
+        for first in range(0, len(points), rows):
+            found.append(self._promise((yield from self.changes(points[first : first + rows]))))
+        return np.concatenate(found)
+
+    def _promise(self, changes: np.ndarray) -> np.ndarray:
         novel = self.novel(changes)
         sizes = _lengths(novel) + constants.LEAST_NOVELTY * _lengths(changes) + 1e-300
         match = np.nan_to_num(-(novel @ self.residuals) / sizes)
@@ -87,7 +94,7 @@ class Screen(Move):
     def depart(self, outlook: Outlook) -> Chain[Departure]:
         tangent = yield from Tangent.at(self.objective, outlook.home.z)
         points = np.array([self.space.draw(self.rng) for _ in range(_allowance(self.objective))])
-        return points[tangent.promise((yield from tangent.changes(points))).argmax()], {}
+        return points[(yield from tangent.promises(points)).argmax()], {}
 
 
 class Relocate(Move):
@@ -127,7 +134,7 @@ class Relocate(Move):
             room = tangent.norms[axis] / size if size else 0.0
             count = most if 0 < room < _FAINT else int(np.clip(room, least, most))
             points = self._line(home.z, axis, count)
-            promises = tangent.promise((yield from tangent.changes(points)))
+            promises = yield from tangent.promises(points)
             if promises.max() > best:
                 best, start = promises.max(), points[promises.argmax()]
             allowance -= count + 2

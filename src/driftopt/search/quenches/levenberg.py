@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dposv
 from driftopt.objective.objective import Objective
 from driftopt.search.legs.leg import ANY_FINITE_VALUE, Leg
 from driftopt.search.legs.quench import RUNAWAY
-from driftopt.search.quenches.probes import Reading, Rest, fine_step, measure, slope
+from driftopt.search.quenches.probes import Reading, Rest, Slope, fine_step, measure, slope
 from driftopt.search.run import Chain
 
 
@@ -49,6 +49,9 @@ _CANCELLATION = 1e-10
 _LINE, _NEARBY = np.linspace(0, 2, 13)[1:], 1e-2
 # The lowest dip of a rough function may be so many times as deep as the jumps on one line.
 _JUMPS = 4.0
+# Where the data dwarf the model, differences round to 0. A polish then tries these, in widths.
+_BLIND_STEPS = 1e-2, 1e4, 1e10, 1e16
+_LEAST_DAMPING = 1e-16
 
 
 def levenberg(objective: Objective, leg: Leg) -> Chain[Rest]:
@@ -93,12 +96,10 @@ class _Descent:
     def iterate(self, *, central: bool) -> Chain[None]:
         """Take a Jacobian, and go as far down as it leads."""
         objective, before = self._objective, self.here.value
-        spacing = None
-        if central and self.stiffness and not objective.has_gradient:
-            spacing = fine_step(objective, self.here, self._jacobian / self._space.width)
-        _, residuals, jacobian = yield from slope(
-            objective, self.here, central=spacing is not None, step=spacing
-        )
+        if central and not objective.has_gradient:
+            _, residuals, jacobian = yield from self._fine_differences()
+        else:
+            _, residuals, jacobian = yield from slope(objective, self.here)
         if not self._adopt(residuals, jacobian):
             return
         step = yield from self._step()
@@ -133,11 +134,29 @@ class _Descent:
         # Fits that the data can tell apart never count as one.
         return float(min(_JUMPS * jump, _JUMPS * variance, here.value / 10))
 
+    def _fine_differences(self) -> Chain[Slope]:
+        objective, here, width = self._objective, self.here, self._space.width
+        if self.stiffness:
+            step = fine_step(objective, here, self._jacobian / width)
+            found = yield from slope(objective, here, central=True, step=step)
+        else:
+            found = yield from slope(objective, here)
+        for widths in _BLIND_STEPS:
+            if not found.jacobian.any():
+                found = yield from slope(objective, here, step=widths * width)
+        return found
+
     def _step(self) -> Chain[np.ndarray | None]:
         """Damp more and more until a step gains. None means that nothing is left to gain."""
         here, first, growth = self.here, self._damping, 2.0
+        step, promise = self._propose(self._gradient)
+        # Damping can hide a weak direction, until what a step gains is lost in rounding.
+        if promise < _HOP.least_gain * here.value:
+            least = 30 * self.rounding()
+            while self._damping > _LEAST_DAMPING and 0 <= promise < least:
+                self._damping /= 100
+                step, promise = self._propose(self._gradient)
         while self._damping < _MOST_DAMPING:
-            step, promise = self._propose(self._gradient)
             if 0 <= promise <= self._objective.epsilon * here.value or abs(step).max() < _NO_STEP:
                 break
             if promise > 0:
@@ -149,7 +168,8 @@ class _Descent:
                     self._damping *= max(1 / 5, 1 - (2 * kept - 1) ** 3)  # Nielsen's rule.
                     self.here, self.is_timid = there, kept > 0.9
                     return step
-            self._damping, growth = max(self._damping, 1e-16) * growth, 2 * growth
+            self._damping, growth = max(self._damping, _LEAST_DAMPING) * growth, 2 * growth
+            step, promise = self._propose(self._gradient)
         self._damping = first
         return None
 

@@ -8,6 +8,7 @@ import numpy as np
 from driftopt.objective.differences import Differences, difference_gradient
 from driftopt.objective.objective import Objective, Probe
 from driftopt.objective.residuals import Residuals
+from driftopt.objective.space import Space
 from driftopt.search.minima import RESOLUTION
 from driftopt.search.run import Chain
 
@@ -63,7 +64,7 @@ def slope(
             derivatives = space.chart.pull_back(space.chart.to_x(z), exact)
     else:
         if step is None:
-            step = objective.difference_step(z, space.width, central=central)
+            step = objective.difference_step(z, lengths(space, z), central=central)
         request = difference_gradient(space, z, level, step, central=central)
         derivatives = yield from _through_probes(request, fits=fits)
     if not np.isfinite(derivatives).all():
@@ -85,11 +86,16 @@ def fine_step(objective: Objective, here: Reading, jacobian: np.ndarray) -> np.n
     model = np.quantile(np.abs(here.z) * norms, 0.5, method="lower")
     scatter = math.sqrt(here.value / len(jacobian))
     change = max(_LINEAR * scatter, 10 * math.sqrt(objective.epsilon) * model)
-    longest = objective.difference_step(here.z, objective.space.width, central=True)
+    longest = objective.difference_step(here.z, lengths(objective.space, here.z), central=True)
     shortest = 1e-6 * longest
     return np.fmax(
         np.fmin(change / norms, longest), shortest + 16 * objective.granularity * abs(here.z)
     )
+
+
+def lengths(space: Space, z: np.ndarray) -> np.ndarray:
+    """The natural length of each axis, which far outside the region is the way back to it."""
+    return np.maximum(space.width, np.abs(z - space.middle))
 
 
 def residuals_at(points: np.ndarray) -> Chain[np.ndarray]:

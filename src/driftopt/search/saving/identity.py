@@ -39,6 +39,11 @@ def check_problem(run: Run, saved: archive.Members, path: Path) -> tuple[np.ndar
     best, value = saved["points.npy"][0], float(saved["values.npy"][0])
     if len(best) != size:
         refuse(f"it has {len(best)} coordinates, and this {size}")
+    length = objective.plain.function.length
+    if ("residuals.npy" in saved) != objective.fits or len(
+        saved.get("residuals.npy", ())
+    ) != length:
+        refuse("it has another number of residuals, or only one of the two is a least_squares")
     bounds = saved.get("checkpoint.json", {}).get("bounds", describe_bounds(run))
     if bounds != describe_bounds(run) or not run.space.allows(best).all():
         refuse("it has other bounds")
