@@ -328,6 +328,14 @@ def test_a_checkpoint_refuses_other_constraints(other, tmp_path):
         minimize(wavy, **settings | {"constraints": other})
 
 
+def test_a_checkpoint_sees_a_change_far_below_the_scale_of_the_region(tmp_path):
+    settings = BRIEFLY | {"bounds": [(1e-12, 1e3)] * 2, "checkpoint": tmp_path / "search.zip"}
+    area = {"type": "ineq", "fun": lambda x, least: x.prod() - least}
+    minimize(total, constraints=area | {"args": 2e-12}, **settings)
+    with pytest.raises(ValueError, match="other constraints"):
+        minimize(total, constraints=area | {"args": 1e-12}, **settings)
+
+
 def test_a_checkpoint_keeps_the_work_before_a_feasible_point(tmp_path):
     calls, seen = [], []
     fun = lambda x: calls.append(x) or total(x)
@@ -361,6 +369,46 @@ def test_a_fit_with_constraints(xp):
     truth = optimize.least_squares(reduced, [0.8, 0.5, 3], ftol=1e-14, xtol=1e-14, gtol=1e-14)
     assert result.fun == pytest.approx(2 * truth.cost, rel=1e-6)
     assert result.maxcv <= 1e-9
+
+
+SPECTRA = np.random.default_rng(0).random((8, 3))
+MIXTURE = SPECTRA @ [0.2, 0.3, 0.5] + np.random.default_rng(1).normal(0, 0.01, 8)
+WHOLE = LinearConstraint([1, 1, 1], 1, 1)
+
+
+def unmix(spectra, constraints, bounds=(0, 1)):
+    settings = {"bounds": [bounds] * 3, "constraints": constraints, "max_evals": 300, "rng": 0}
+    return least_squares(lambda x: spectra @ x - MIXTURE, **settings)
+
+
+@pytest.mark.parametrize(
+    ("spectra", "constraints", "bounds"),
+    [
+        (SPECTRA, WHOLE, (0, 1)),
+        (SPECTRA, WHOLE, (1e-6, 1)),
+        (SPECTRA, [WHOLE, NonlinearConstraint(lambda x: np.exp(total(x) - 1), 1, 1)], (0, 1)),
+        (SPECTRA * [2, 2, 0], WHOLE, (-3, 3)),
+    ],
+    ids=["plain", "decades", "redundant", "unseen by the data"],
+)
+def test_standard_errors_are_those_of_the_fit_without_the_last_share(spectra, constraints, bounds):
+    result = unmix(spectra, constraints, bounds)
+    shares = np.array([[1, 0], [0, 1], [-1, -1]])
+    design = spectra @ shares
+    (unexplained,) = np.linalg.lstsq(design, MIXTURE - spectra[:, 2])[1]
+    truth = shares @ np.linalg.inv(design.T @ design) @ shares.T * unexplained / (8 - 2)
+    assert result.covariance == pytest.approx(truth, rel=1e-5)
+    assert "inequality" not in result.message
+
+
+def test_equalities_determine_only_what_they_pin():
+    twins = SPECTRA[:, [0, 0, 2]]
+    result = unmix(twins, [WHOLE, DISC])
+    assert result.undetermined == ["x[0]", "x[1]"]
+    spread = np.sqrt(result.fun / (8 - 1) / squares(twins[:, 2] - twins[:, 0]))
+    assert result.stderr[2] == pytest.approx(spread)
+    assert "no account of inequality constraints" in result.message
+    assert unmix(twins, Bounds(0.3, 0.3)).stderr == pytest.approx([0, 0, 0])
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,6 @@ from scipy.optimize import LbfgsInvHessProduct
 from driftopt import Hopping, Status, minimize
 from driftopt.objective.differences import difference_gradient, take_differences
 from driftopt.objective.domain import read_domain
-from driftopt.objective.function import read_function
-from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.space import Space
 from driftopt.search.descent import quench_leg
 from driftopt.search.hopping.cloud import Cloud
@@ -86,5 +84,4 @@ def test_a_rough_descent_far_above_a_minimum_is_not_one_of_its_positions():
 def test_a_central_difference_within_rounding_of_a_bound_keeps_its_slope():
     space = Space(read_domain([0.5], [(0, 1)]))
     request = difference_gradient(space, np.array([1e-24]), 1.0, np.array([1e-6]), central=True)
-    plain = Plain(read_function(lambda x: 1 + 3 * x[0], space.layout, (), None), Tally())
-    assert take_differences(plain, space, {0: request})[0] == pytest.approx([3])
+    assert take_differences(lambda x: 1 + 3 * x[:, 0], space, {0: request})[0] == pytest.approx([3])

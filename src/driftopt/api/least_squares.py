@@ -1,6 +1,5 @@
 """`least_squares`: `minimize`, for a function that returns residuals."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +7,10 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from driftopt import checks
-from driftopt.api.minimize import minimize
+from driftopt.api.minimize import KEYWORDS, minimize
 from driftopt.objective.residuals import SumOfSquares
 from driftopt.search.result import Result
 
-_KEYWORDS = [*inspect.signature(minimize).parameters][2:]
 # What to do about the keywords of SciPy's function of the same name.
 _INSTEAD = {
     "max_nfev": "give max_evals",
@@ -56,8 +54,8 @@ def least_squares(
         A `Result` whose `fun` is the sum of squares, with `residuals`, `covariance`, `stderr` and
         `undetermined`.
     """
-    if unknown := [name for name in keywords if name not in _KEYWORDS]:
-        fix = _INSTEAD.get(unknown[0], f"its keywords are {', '.join(_KEYWORDS)}")
+    if unknown := [name for name in keywords if name not in KEYWORDS]:
+        fix = _INSTEAD.get(unknown[0], f"its keywords are {', '.join(KEYWORDS)}")
         raise TypeError(f"least_squares has no keyword {unknown[0]!r}; {fix}.")
     function: Any = SumOfSquares(checks.function("residuals", residuals))
     return minimize(function, x0, bounds=_read_bounds(bounds, x0), args=args, jac=jac, **keywords)

@@ -1,6 +1,7 @@
 """`minimize`: check the arguments, then hand over to the run loop."""
 
 import contextlib
+import inspect
 import math
 import os
 from collections.abc import Callable
@@ -186,6 +187,10 @@ def minimize(
             _attach(conclusion.write_up(run, Status.INTERRUPTED, start), error)
         raise
     return conclusion.write_up(run, status, start)
+
+
+#: For the doors that hand their keywords on.
+KEYWORDS = [*inspect.signature(minimize).parameters][2:]
 
 
 def _default_chains(run: Run) -> int:

@@ -14,11 +14,10 @@ from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 from driftopt import checks
 from driftopt.api.callback import wants_result
 from driftopt.api.lmfit import fit_within_lmfit
-from driftopt.api.minimize import minimize
+from driftopt.api.minimize import KEYWORDS, minimize
 from driftopt.objective.domain import read_domain
 from driftopt.search.result import Result, Status
 
-_KEYWORDS = [*inspect.signature(minimize).parameters][2:]
 _SYNONYMS = {"maxfev": "max_evals", "maxfun": "max_evals", "seed": "rng"}
 # SciPy passes each of its own parameters to a method, such as `hess`, and may gain more.
 _SCIPYS_OWN = inspect.signature(scipy.optimize.minimize).parameters
@@ -86,11 +85,11 @@ def _read_options(options: dict[str, Any]) -> dict[str, Any]:
     keywords, spellings = {}, {}
     for name, value in options.items():
         keyword = _SYNONYMS.get(name, name)
-        if value is None and (keyword in _KEYWORDS or name in _SCIPYS_OWN):
+        if value is None and (keyword in KEYWORDS or name in _SCIPYS_OWN):
             continue
         if keyword in keywords:
             raise TypeError(f"The options {spellings[keyword]} and {name} are the same; give one.")
-        if keyword in _KEYWORDS:
+        if keyword in KEYWORDS:
             keywords[keyword], spellings[keyword] = value, name
         elif name not in _SCIPYS_OWN:
             _object_to(name)
@@ -99,7 +98,7 @@ def _read_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def _object_to(option: str) -> None:
     # Without `tol`, because `ftol` and its like are other solvers' options, and no slips.
-    known = {*_KEYWORDS, *_SYNONYMS, "maxiter", "disp"} - {"tol"}
+    known = {*KEYWORDS, *_SYNONYMS, "maxiter", "disp"} - {"tol"}
     if close := difflib.get_close_matches(option, known, n=1, cutoff=0.8):
         raise TypeError(f"scipy_method has no option {option!r}; did you mean {close[0]!r}?")
     warnings.warn(

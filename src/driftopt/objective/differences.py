@@ -1,16 +1,18 @@
 """Gradients by finite differences that stay within the bounds."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
 
-from driftopt.objective.plain import Plain, in_one_call
+from driftopt.objective.plain import in_one_call
 from driftopt.objective.space import Space
 
 # The most numbers in one batch of shifted points, so that memory stays linear in the dimension.
 _BATCH_NUMBERS = 2**20
 _LEAST_SHARE = 1e-3
+# A coordinate nearer to zero than this share of its natural length is differenced as if that far.
+_LEAST_SIZE = 1e-2
 
 
 #: Yields points and gets back their values, so that several can share their calls.
@@ -18,7 +20,7 @@ type Differences = Generator[np.ndarray, np.ndarray, np.ndarray]
 
 
 def take_differences(
-    plain: Plain, space: Space, requests: dict[int, Differences]
+    values: Callable[[np.ndarray], Any], space: Space, requests: dict[int, Differences]
 ) -> dict[int, np.ndarray]:
     """The gradient that each of `requests` comes to."""
     gradients: dict[int, np.ndarray] = {}
@@ -32,7 +34,16 @@ def take_differences(
                 gradients[key] = stop.value
         if not asked:
             return gradients
-        replies = in_one_call(plain.values, asked)
+        replies = in_one_call(values, asked)
+
+
+def difference_step(
+    z: np.ndarray, metric: np.ndarray, granularity: float, *, central: bool
+) -> np.ndarray:
+    """Each step balances the error of rounding against that of curvature."""
+    size = np.maximum(np.abs(z), _LEAST_SIZE * metric)
+    step = np.minimum(size, metric) * granularity ** (1 / 3 if central else 1 / 2)
+    return np.maximum(step, 16 * granularity * size)
 
 
 def difference_gradient(

@@ -88,12 +88,15 @@ def read_function(
     **convention: Any,
 ) -> Function:
     """Check `fun`, `args` and `jac`, which are as in SciPy."""
-    if jac is None or (isinstance(jac, str) and jac in ("2-point", "3-point", "cs")):
-        jac = False
+    jac = False if means_differences(jac) else jac
     if not (callable(jac) or isinstance(jac, bool)):
         raise TypeError(f"jac is {jac!r}; give a function, True, or None for finite differences.")
     args = args if isinstance(args, tuple) else (args,)
     return kind(checks.function("fun", fun), layout, args, jac, **convention)
+
+
+def means_differences(jac: Any) -> bool:
+    return jac is None or (isinstance(jac, str) and jac in ("2-point", "3-point", "cs"))
 
 
 def read_values(returned: Any, count: int, xp: Any = np) -> Any:

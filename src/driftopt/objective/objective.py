@@ -8,6 +8,7 @@ import numpy as np
 
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.constraints import Constraints
+from driftopt.objective.differences import difference_step
 from driftopt.objective.ledger import Ledger
 from driftopt.objective.passes import Passes
 from driftopt.objective.plain import Plain, Tally
@@ -15,8 +16,6 @@ from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
 
 FLOAT64_EPSILON = float(np.finfo(np.float64).eps)
-# A coordinate nearer to zero than this share of its natural length is differenced as if that far.
-_LEAST_SIZE = 1e-2
 # The longest difference step, in natural lengths.
 _LONGEST_STEP = 0.05
 
@@ -84,15 +83,12 @@ class Objective:
         value: float = 0.0,
         softness: float = math.inf,
     ) -> np.ndarray:
-        """Each step balances the error of rounding, or of noise, against that of curvature."""
-        size = np.maximum(np.abs(z), _LEAST_SIZE * metric)
-        step = np.minimum(size, metric) * self.granularity ** (1 / 3 if central else 1 / 2)
+        """It is longer where the value's noise or rounding would hide a short one."""
+        step = difference_step(z, metric, self.granularity, central=central)
         error = self.noise + self.epsilon * abs(value)
         if softness < math.inf:
-            step = np.maximum(step, min(math.sqrt(error * softness), _LONGEST_STEP) * metric)
-        elif self.noise:
-            step = _LONGEST_STEP * metric
-        return np.maximum(step, 16 * self.granularity * size)
+            return np.maximum(step, min(math.sqrt(error * softness), _LONGEST_STEP) * metric)
+        return np.maximum(step, _LONGEST_STEP * metric) if self.noise else step
 
     def uncounted(self, points: np.ndarray) -> list[float]:
         """The value at each row of the user's coordinates, as the search would see it."""

@@ -119,7 +119,7 @@ class Oracle:
             z = space.to_z(x)
             step = np.finfo(self.dtype).eps ** (1 / 3) * np.maximum(np.abs(z), space.width / 2)
             request = difference_gradient(space, z, value, step, central=True)
-            gradient = space.spread(take_differences(plain, space, {0: request})[0])
+            gradient = space.spread(take_differences(plain.values, space, {0: request})[0])
         return value, np.full(len(x), math.nan) if gradient is None else gradient
 
     def _on(self, batch: Any) -> Plain:

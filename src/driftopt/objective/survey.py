@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import norm
 
+from driftopt.objective.audit import disagreement
 from driftopt.objective.calls import as_compiled_calls
 from driftopt.objective.compiled import Compiled
 from driftopt.objective.compiler import default_device
@@ -125,7 +126,6 @@ def _is_float32(returned: Any, value: float) -> bool:
 def _check_jac(
     objective: Objective, x: np.ndarray, value: float, slopes: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Refuse a `jac` if difference quotients at two scales agree, but not with it."""
     space, function, z = objective.space, objective.plain.function, objective.space.to_z(x)
     direction = rng.uniform(0.5, 1, len(z)) * space.width
     level: Any
@@ -141,21 +141,11 @@ def _check_jac(
     else:
         level, derivative, tolerance = value, space.chart.pull_back(x, slopes), _SLOPE_TOLERANCE
         direction *= np.where(derivative < 0, -1, 1)  # Uphill, so that its terms cannot cancel.
-    quotients = []
-    for length in objective.granularity**0.5 * np.array([10, -10, 100, -100]):
-        step = space.clip(z + length * direction) - z
-        (value,), (terms,) = objective.plain.evaluate(space.chart.to_x(z + step)[None], [-math.inf])
-        with np.errstate(all="ignore"):
-            rise, claimed = (value if terms is None else terms) - level, derivative @ step
-            size, gap = norm(rise), norm(rise - claimed)
-            if not (1e3 * objective.epsilon * norm(level) < size < gap / tolerance):
-                return
-        quotients.append(rise / length)
-    if norm(np.ptp(quotients, axis=0)) < 0.1 * tolerance * norm(quotients[0]):
-        worst = np.argmax(np.abs(rise - claimed))
-        raise ValueError(
-            f"jac disagrees with fun: near x = {x} it gives a slope of "
-            f"{np.ravel(claimed)[worst] / length:.6g} where the values give "
-            f"{np.ravel(rise)[worst] / length:.6g}. Correct jac, or leave it out to use finite "
-            "differences."
-        )
+
+    def values_at(x: np.ndarray) -> Any:
+        (value,), (terms,) = objective.plain.evaluate(x[None], [-math.inf])
+        return value if terms is None else terms
+
+    trial = space, z, np.atleast_2d(level), derivative, direction
+    if fault := disagreement(values_at, *trial, epsilon=objective.epsilon, tolerance=tolerance):
+        raise ValueError(f"jac disagrees with fun: {fault}")

@@ -102,8 +102,8 @@ def _fit(run: Run, sentences: list[str]) -> dict[str, Any]:
             sentences.append("The search ended before standard errors were measured.")
     elif np.isnan(errors).any():
         sentences.append("Standard errors need more residuals than parameters.")
-    elif run.objective.constraints:
-        sentences.append("The standard errors take no account of the constraints.")
+    elif (constraints := run.objective.constraints) and any(constraints.lower < constraints.upper):
+        sentences.append("The standard errors take no account of inequality constraints.")
     return fit | {"stderr": point_of(run, errors)}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import norm
 
+from driftopt.objective.constraints import equalities
 from driftopt.objective.ledger import Halt
 from driftopt.objective.objective import Objective
 from driftopt.objective.residuals import Residuals
@@ -72,10 +73,14 @@ def _appraise(run: Run, x: np.ndarray) -> Chain[None]:
         jacobian, rough = yield from _differences(run, here, fine_step(objective, here, jacobian))
         error = _STEPS * math.sqrt(objective.epsilon)
 
-    unit, undetermined, rank = _unit_covariance(jacobian, rough, error)
-    freedom = function.length - rank
+    normals = equalities.normals(objective, here.z, jacobian)
+    factor, undetermined = _unit_factor(
+        np.vstack([jacobian, normals]), np.vstack([rough, normals]), error
+    )
     with np.errstate(all="ignore"):
-        covariance = unit * (here.value / freedom if freedom > 0 else math.nan)
+        factor = equalities.confine(factor, normals)
+        freedom = function.length - len(factor)
+        covariance = factor.T @ factor * (here.value / freedom if freedom > 0 else math.nan)
         stretch = space.chart.pull_back(x, np.ones(len(x)))
         covariance *= stretch * stretch[:, None]
         undetermined |= np.sqrt(covariance.diagonal()) > _range(space, here.z)
@@ -118,10 +123,10 @@ def _has_time(run: Run, evaluations: int) -> bool:
     return not evaluations or forecast <= ledger.full_time + _GRACE
 
 
-def _unit_covariance(
+def _unit_factor(
     jacobian: np.ndarray, rough: np.ndarray, least_error: float
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The pseudo-inverse of J'J, which parameters it says nothing of, and its rank.
+) -> tuple[np.ndarray, np.ndarray]:
+    """F of full rank, where F'F is the pseudo-inverse of J'J, and which parameters J leaves open.
 
     `rough` is another estimate of the Jacobian, so their difference shows its error.
     """
@@ -136,7 +141,7 @@ def _unit_covariance(
         seen = singular > _SIGNAL * np.maximum(errors, least_error)
         factor = directions[seen] / singular[seen, None] / norms
         blind = norm(directions[~seen], axis=0) > _SHARE
-        return factor.T @ factor, blind, int(seen.sum())
+        return factor, blind
 
 
 def _range(space: Space, z: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 from cachetools import FIFOCache
 
+from driftopt.objective.audit import disagreement
 from driftopt.objective.calls import as_compiled_calls
 from driftopt.objective.convention import first_call, trace_if_possible
-from driftopt.objective.differences import difference_gradient
+from driftopt.objective.differences import difference_gradient, difference_step, take_differences
 from driftopt.objective.plain import Plain, Tally
 from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
@@ -17,8 +18,6 @@ from driftopt.objective.space import Space
 _EPSILON, _FLOAT32_EPSILON = (float(np.finfo(kind).eps) for kind in (np.float64, np.float32))
 # Larger values count as this, so that an infinite one can be compared with an infinite side.
 _HUGE = 1e150
-# A coordinate nearer to zero than this share of its width is differenced as if that far.
-_LEAST_SIZE = 1e-2
 # Repeated calls that differ by less than this many roundings differ as threaded sums do.
 _REPEATABLE = 1e3
 # The share by which a slope and its difference quotient may differ.
@@ -125,17 +124,9 @@ class Nonlinear:
                 error.add_note(f"This is the jac of {function.name}.")
                 raise
             return space.chart.pull_back(x, np.asarray(jacobian, dtype=float))
-        size = np.maximum(np.abs(z), _LEAST_SIZE * space.width)
-        step = np.minimum(size, space.width) * self.epsilon ** (1 / 3 if central else 1 / 2)
-        step = np.maximum(step, 16 * self.epsilon * size)
+        step = difference_step(z, space.width, self.epsilon, central=central)
         request = difference_gradient(space, z, self.values(x), step, central=central)
-        points = next(request)
-        while True:
-            values = np.array([*map(self.values, space.chart.to_x(points))])
-            try:
-                points = request.send(values)
-            except StopIteration as stop:
-                return stop.value
+        return take_differences(lambda rows: [*map(self.values, rows)], space, {0: request})[0]
 
     def _check_repeat(self, first: np.ndarray, second: np.ndarray) -> None:
         if (np.abs(first - second) > self._rounding).any():
@@ -146,28 +137,14 @@ class Nonlinear:
             )
 
     def _check_jacobian(self, z: np.ndarray) -> None:
-        """Refuse a `jac` if difference quotients at two scales agree, but not with it."""
-        space, jacobian = self._space, self.jacobian(z, central=False)
+        space = self._space
         direction = np.random.default_rng(0).uniform(0.5, 1, len(z)) * space.width
-        here = self.values(space.chart.to_x(z))
-        wrong, quotients = np.ones(self.length, bool), []
-        for length in self.epsilon**0.5 * np.array([10, -10, 100, -100]):
-            step = space.clip(z + length * direction) - z
-            rise = self.values(space.chart.to_x(z + step)) - here
-            with np.errstate(all="ignore"):
-                claimed = jacobian @ step
-                wrong &= np.abs(rise) > _REPEATABLE * self.epsilon * np.abs(here)
-                wrong &= np.abs(rise - claimed) > _SLOPE_TOLERANCE * np.abs(rise)
-            if not wrong.any():
-                return
-            quotients.append(rise / length)
-        wrong &= np.ptp(quotients, axis=0) < 0.1 * _SLOPE_TOLERANCE * np.abs(quotients[0])
-        for row in np.flatnonzero(wrong):
-            raise ValueError(
-                f"The jac of {self._function.name} disagrees with its fun: near x = "
-                f"{space.chart.to_x(z)}, row {row} has a slope of {claimed[row] / length:.6g} "
-                f"where the values give {quotients[0][row]:.6g}. Correct jac, or leave it out."
-            )
+        here = self.values(space.chart.to_x(z))[:, None]
+        trial = space, z, here, self.jacobian(z, central=False), direction
+        if fault := disagreement(
+            self.values, *trial, epsilon=self.epsilon, tolerance=_SLOPE_TOLERANCE
+        ):
+            raise ValueError(f"The jac of {self._function.name} disagrees with its fun: {fault}")
 
 
 def _values(function: Output, x: np.ndarray) -> np.ndarray:

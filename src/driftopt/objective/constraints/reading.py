@@ -10,6 +10,7 @@ from scipy import optimize, sparse
 from driftopt import checks
 from driftopt.objective.constraints.feasibility import Constraints, landmarks
 from driftopt.objective.constraints.parts import Linear, Nonlinear, Output
+from driftopt.objective.function import means_differences
 from driftopt.objective.space import Space
 
 # Each step of a quench factors dense matrices of this order, in up to a few seconds.
@@ -84,7 +85,7 @@ def _read_dict(given: Mapping[Any, Any], name: str, space: Space) -> tuple[Outpu
 
 
 def _output(fun: Any, jac: Any, args: tuple[Any, ...], name: str, space: Space) -> Output:
-    if jac is None or (isinstance(jac, str) and jac in ("2-point", "3-point", "cs")):
+    if means_differences(jac):
         jac = False
     elif not callable(jac):
         raise TypeError(f"The jac of {name} is {jac!r}; give a function, or leave it out.")

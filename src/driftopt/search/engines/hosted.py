@@ -59,9 +59,8 @@ class HostedEngine:
                 elif values[i] <= thresholds[i]:
                     wanted[lane] = self._differences(lane, values[i])
             if wanted:
-                for lane, gradient in take_differences(
-                    plain, self._objective.space, wanted
-                ).items():
+                taken = take_differences(plain.values, self._objective.space, wanted)
+                for lane, gradient in taken.items():
                     self._gradients[lane][:] = gradient
             lanes.memory = self._shuttle.through(self._tick, lanes.memory)
             if briefly or any(ended[rows].tolist()):

@@ -84,7 +84,9 @@ def _same_constraints(run: Run, saved: archive.Members, best: np.ndarray) -> boo
     was, now = saved.get("constraints.npy", np.empty((3, 0))), describe_constraints(run, best)
     if was.shape != now.shape or not (constraints := run.objective.constraints):
         return was.shape == now.shape
-    slack = _ROUNDINGS * constraints.epsilon * (constraints.spread + np.abs(np.nan_to_num(now[2])))
+    z = run.space.to_z(best)
+    jacobian = constraints.jacobian(z) if len(z) else np.empty((len(now[2]), 0))
+    slack = constraints.tolerance(z, np.nan_to_num(now[2]), jacobian)
     is_close = np.isclose(was[2], now[2], rtol=0, atol=slack, equal_nan=True)
     return bool(is_close.all()) and np.array_equal(was[:2], now[:2])
 
