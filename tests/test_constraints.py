@@ -466,3 +466,23 @@ def test_bad_constraints_are_refused(constraints, message):
 def test_too_many_coordinates_are_refused():
     with pytest.raises(ValueError, match="at most 1,000"):
         minimize(total, np.ones(1001), constraints=DISC)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_entropy_that_is_nan_on_the_bounds_reaches_boltzmanns_distribution(seed):
+    energies = np.arange(8.0)
+
+    @np.errstate(all="ignore")
+    def free_energy(p):
+        return p @ (energies + np.log(p))
+
+    lowest, whole = -np.log(np.exp(-energies).sum()), LinearConstraint(np.ones(8), 1, 1)
+    result = minimize(
+        free_energy,
+        bounds=[(0, 10)] * 8,
+        constraints=whole,
+        target=lowest + 1e-6,
+        max_evals=3000,
+        rng=seed,
+    )
+    assert result.success

@@ -126,7 +126,7 @@ class _Quench:
         reading = Reading(there.z, math.inf, None)
         if np.isfinite(there.violations).all():
             reading = yield from self._read(there, threshold)
-            if reading.value == math.inf and there.violations.any() and self._keep_inside():
+            if reading.value == math.inf and self._is_on_edge(there) and self._keep_inside():
                 return False
         gain = level - reading.value
         if not reading.value <= threshold:
@@ -183,7 +183,7 @@ class _Quench:
         region, tangent, count = self._region, self._tangent, len(self._weights)
         sides, length = plan.solution.sides.copy(), np.abs(plan.solution.step).max()
         site = region.moved(self._here, plan.solution.step)
-        sides[count:] *= (site.z == region.space.lower) | (site.z == region.space.upper)
+        sides[count:] *= region.on_bounds(site)
         may_hit_goal = self._merit() - plan.promise <= self._leg.goal
         must_arrive = region.is_inset or may_hit_goal or self._is_closing()
         stray = self._stray(site, sides[:count])
@@ -231,6 +231,9 @@ class _Quench:
                 yield from self._measure()
         if self._reading.z is not self._here.z:
             yield from self._measure()
+        if self._reading.value == math.inf and self._is_on_edge(self._here) and self._keep_inside():
+            self._here = self._region.moved(self._here, np.zeros(len(self._metric)))
+            return (yield from self._restore(near=near, **settings))
         return arrived or self._tangent.admits(self._here)
 
     def _finish(self) -> Chain[Rest]:
@@ -263,6 +266,9 @@ class _Quench:
     def _is_closing(self) -> bool:
         objective = self._objective
         return objective.ledger.remaining <= _LAST_GRADIENTS * objective.gradient_cost
+
+    def _is_on_edge(self, site: Site) -> bool:
+        return bool(site.violations.any() or self._region.on_bounds(site).any())
 
     def _keep_inside(self) -> bool:
         """Whether that is new."""

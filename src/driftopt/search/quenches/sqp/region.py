@@ -10,6 +10,8 @@ from driftopt.objective.objective import Objective
 
 # A quench aims at this share of the tolerance, so that rounding cannot take it outside.
 _SAFETY = 0.5
+# How far, in widths, it keeps from a bound on which the objective may be undefined.
+_CLEARANCE = 1e-10
 
 
 class Site(NamedTuple):
@@ -37,6 +39,7 @@ class Region:
         self.constraints, self.space = objective.constraints, objective.space
         self.metric, self._central = metric, central
         self.lower, self.upper = self.constraints.lower, self.constraints.upper
+        self.floor, self.ceiling = self.space.lower, self.space.upper
         self.is_inset = False
         #: The angle to which the directions of the constraints are known, with room to spare.
         self.blur = min(100 * math.sqrt(self.constraints.epsilon), 3e-3)
@@ -50,10 +53,10 @@ class Region:
 
     def moved(self, site: Site, step: np.ndarray) -> Site:
         """A step that ends within rounding of a bound ends on it."""
-        space, step = self.space, step * self.metric
+        step = step * self.metric
         z, hair = site.z + step, 1e-12 * np.abs(step) + 1e-15 * (np.abs(site.z) + self.metric)
-        z = np.where(z - hair <= space.lower, space.lower, z)
-        return self.at(np.where(z + hair >= space.upper, space.upper, z))
+        z = np.where(z - hair <= self.floor, self.floor, z)
+        return self.at(np.where(z + hair >= self.ceiling, self.ceiling, z))
 
     def tangent(self, site: Site) -> Tangent:
         constraints = self.constraints
@@ -66,13 +69,17 @@ class Region:
 
     def room(self, site: Site, radius: float) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest step along each axis."""
-        space = self.space
         return (
-            np.maximum((space.lower - site.z) / self.metric, -radius),
-            np.minimum((space.upper - site.z) / self.metric, radius),
+            np.maximum((self.floor - site.z) / self.metric, -radius),
+            np.minimum((self.ceiling - site.z) / self.metric, radius),
         )
 
+    def on_bounds(self, site: Site) -> np.ndarray:
+        return (site.z == self.floor) | (site.z == self.ceiling)
+
     def inset(self, tangent: Tangent) -> None:
-        """Keep strictly inside the inequalities, for an objective that is undefined beyond them."""
+        """Keep strictly inside the bounds and inequalities, as `x * log(x)` needs."""
+        clearance = _CLEARANCE * self.space.width
+        self.floor, self.ceiling = self.floor + clearance, self.ceiling - clearance
         margin = np.minimum(tangent.tolerance, (self.upper - self.lower) / 2)
         self.lower, self.upper, self.is_inset = self.lower + margin, self.upper - margin, True
