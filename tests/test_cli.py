@@ -523,3 +523,15 @@ def test_workers_run_the_users_file_and_return_its_traceback(run):
     outcome = run("minimize model.py:buggy --x0 3,3 --workers 2")
     assert outcome.code == 3
     assert "in helper" in outcome.err
+
+
+def test_a_closed_pipe_ends_it_quietly_and_loses_no_file(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "driftopt", "minimize", "quadratic", "--max-evals", "1"]
+    with open(writer, "w") as closed:
+        ended = subprocess.run(
+            [*command, "--out", tmp_path / "run.zip"], stdout=closed, stderr=subprocess.PIPE
+        )
+    assert (ended.returncode, ended.stderr) == (141, b"")
+    assert driftopt.load(tmp_path / "run.zip").nfev == 1

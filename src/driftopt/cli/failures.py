@@ -1,5 +1,6 @@
 """Tells a wrong call, which gets one line, from a bug, which gets its traceback."""
 
+import os
 import signal
 import sys
 import traceback
@@ -14,7 +15,7 @@ import typer
 from driftopt.cli.output import printable, show
 
 # Exit codes, besides 0 for success, 1 for a search that ended without it, and 130 for Ctrl-C.
-_WRONG_CALL, _RAISED = 2, 3
+_WRONG_CALL, _RAISED, _PIPE_CLOSED = 2, 3, 141
 
 
 def users_code(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -44,6 +45,9 @@ def _report(error: BaseException) -> int:
     while marker and marker.tb_frame.f_code is not users_code.__code__:
         marker = marker.tb_next
     remote = any(note.startswith("In a worker") for note in getattr(error, "__notes__", []))
+    if marker is None and not remote and isinstance(error, BrokenPipeError):  # As from `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return _PIPE_CLOSED
     if marker is None and not remote and (_is_our_check(error) or isinstance(error, MemoryError)):
         return refuse(str(error) or "There is not enough memory.")
     frames = _past_imports(marker.tb_next) if marker else error.__traceback__
