@@ -16,8 +16,8 @@ from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
 
 FLOAT64_EPSILON = float(np.finfo(np.float64).eps)
-# The longest difference step, in natural lengths.
-_LONGEST_STEP = 0.05
+#: The longest difference step, in natural lengths.
+LONGEST_STEP = 0.05
 
 
 class Probe(NamedTuple):
@@ -87,8 +87,8 @@ class Objective:
         step = difference_step(z, metric, self.granularity, central=central)
         error = self.noise + self.epsilon * abs(value)
         if softness < math.inf:
-            return np.maximum(step, min(math.sqrt(error * softness), _LONGEST_STEP) * metric)
-        return np.maximum(step, _LONGEST_STEP * metric) if self.noise else step
+            return np.maximum(step, min(math.sqrt(error * softness), LONGEST_STEP) * metric)
+        return np.maximum(step, LONGEST_STEP * metric) if self.noise else step
 
     def uncounted(self, points: np.ndarray) -> list[float]:
         """The value at each row of the user's coordinates, as the search would see it."""

@@ -125,6 +125,10 @@ class Space:
         """The nearest point within the bounds, or within those of one axis."""
         return np.minimum(np.maximum(z, self.lower[axis]), self.upper[axis])
 
+    def inward(self, z: np.ndarray) -> np.ndarray:
+        """For each axis, 1 or -1: the side of `z` with more room."""
+        return np.where(self.upper - z > z - self.lower, 1, -1)
+
     def draw(
         self,
         rng: np.random.Generator,

@@ -266,9 +266,8 @@ class Run:
 
     def falls_without_end(self) -> bool:
         """Whether the best point shows that there is no minimum."""
-        if self.ledger.x is None or self.is_infeasible:
-            return False
-        if self.objective.fits:  # A sum of squares has a floor.
+        # A sum of squares has a floor.
+        if self.ledger.x is None or self.is_infeasible or self.objective.fits:
             return False
         far = np.abs(self.space.to_z(self.ledger.x) / self.space.width) >= RUNAWAY
         return self.ledger.value < _ABYSS or bool(far.any())

@@ -9,7 +9,7 @@ from numpy.linalg import norm
 
 from driftopt.objective.constraints import equalities
 from driftopt.objective.ledger import Halt
-from driftopt.objective.objective import Objective
+from driftopt.objective.objective import LONGEST_STEP, Objective
 from driftopt.objective.residuals import Residuals
 from driftopt.objective.space import Space
 from driftopt.search.quenches.probes import Reading, fine_step, lengths, measure, slope
@@ -25,8 +25,8 @@ _SHARE = 1e-3
 _OPEN_RANGE = 1e4
 # A column that is wrong by the first share will do. By the second, it would spoil the others.
 _SHARP, _BLURRED = 0.01, 0.1
-# Differences grow to this share of a natural length, over so many rounds.
-_LONGEST_STEP, _ROUNDS = 0.05, 4
+# Differences grow to their longest over so many rounds.
+_ROUNDS = 4
 # The seconds by which it may overrun max_time.
 _GRACE = 0.05
 
@@ -94,7 +94,7 @@ def _appraise(run: Run, x: np.ndarray) -> Chain[None]:
 
 def _differences(run: Run, here: Reading, step: np.ndarray) -> Chain[tuple[np.ndarray, np.ndarray]]:
     """A central and a one-sided Jacobian. Steps grow where the model's output is rounded."""
-    objective, longest = run.objective, _LONGEST_STEP * lengths(run.space, here.z)
+    objective, longest = run.objective, LONGEST_STEP * lengths(run.space, here.z)
     growth = np.maximum(longest / step, 1) ** (1 / (_ROUNDS - 1))
     best, least = np.zeros((2, objective.plain.function.length, len(step))), np.inf
     for _ in range(_ROUNDS):

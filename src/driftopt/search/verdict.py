@@ -129,8 +129,7 @@ def _roughness(run: Run, x: np.ndarray) -> float:
     """The objective's rounding near `x`: how far its values on a short line are from a cubic."""
     space, plain = run.space, run.objective.original or run.objective.plain
     z = space.to_z(x)
-    inward = np.where(space.upper - z > z - space.lower, 1, -1)
-    direction = inward * space.width * run.rng.uniform(0.5, 1, len(z))
+    direction = space.inward(z) * space.width * run.rng.uniform(0.5, 1, len(z))
     # Uneven steps round unevenly. None is near `x`, where there may be a kink.
     steps = 1 + np.arange(_LINE_POINTS) + run.rng.uniform(0, 0.5, _LINE_POINTS)
     for power in _LINE_POWERS:

@@ -125,8 +125,7 @@ class _Descent:
         variance = here.value / len(self._residuals)
         with np.errstate(all="ignore"):
             reach = np.where(curvatures > 0, np.sqrt(variance / curvatures), 0).clip(0, _NEARBY)
-        inward = np.where(space.upper - here.z > here.z - space.lower, 1, -1)
-        line = here.z + _LINE[:, None] * inward * reach * space.width
+        line = here.z + _LINE[:, None] * space.inward(here.z) * reach * space.width
         rises = (yield space.clip(line)) - here.value
         if not np.isfinite(rises).all():
             return 0.0
